@@ -1,0 +1,1 @@
+"""Measure what differential privacy costs a language model."""

@@ -1,0 +1,17 @@
+"""The error that users see as a message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Bad input. The message names the file, line or key, and the fix."""
+
+
+def suggest(wrong: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name, or all of them when none is near."""
+    names = {name.lower(): name for name in valid}
+    nearest = difflib.get_close_matches(wrong.lower(), names, n=1)
+    if nearest:
+        return f"Did you mean '{names[nearest[0]]}'?"
+    return f"Choose from: {', '.join(names.values())}."

@@ -1,0 +1,1 @@
+"""Encoders, heads and the strategies that decide which weights are trained."""

@@ -1,0 +1,1 @@
+"""Turns a study into jobs, and decides by content which of them must run."""

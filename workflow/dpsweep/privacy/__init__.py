@@ -1,0 +1,1 @@
+"""The privacy plan, sampling, clipping and noise."""

@@ -1,0 +1,1 @@
+"""Task kinds: how examples become inputs, losses, predictions and scores."""
