@@ -1,0 +1,159 @@
+"""The runs that a study describes, grouped into cells."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+from dpsweep.study.document import Document, KeyPath
+from dpsweep.study.model import BILSTM, Model, Study, Task
+from dpsweep.study.names import number, slug
+from dpsweep.study.settings import Settings, Training
+
+MAX_RUNS = 100_000
+_BILSTM_STRATEGIES = ("full", "encoder")
+
+
+@dataclass(frozen=True)
+class Budget:
+    """An epsilon (infinite without privacy), or a noise multiplier in its place."""
+
+    epsilon: float | None = None
+    noise_multiplier: float | None = None
+
+    @property
+    def private(self) -> bool:
+        return self.epsilon != math.inf
+
+    @property
+    def name(self) -> str:
+        if self.noise_multiplier is not None:
+            return f"noise{number(self.noise_multiplier)}"
+        return f"eps{number(self.epsilon or 0)}"
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """One task with one model, under the settings that hold for the two."""
+
+    task: Task
+    model: Model
+    settings: Settings
+    task_keys: KeyPath
+    model_keys: KeyPath
+
+    @cached_property
+    def name(self) -> str:
+        return f"{slug(self.task.name)}_{slug(self.model.display_name)}"
+
+    @cached_property
+    def trainings(self) -> dict[str, Training]:
+        """Training settings by variant; the empty name when the study has no variants."""
+        base, variants = self.settings.training, self.settings.variants
+        return {name: base.overridden_by(variant) for name, variant in variants.items()} or {"": base}
+
+    def keys_of(self, document: Document, *keys: str | int) -> KeyPath:
+        """Where the setting `keys` was stated: under the model, the task or the study."""
+        for owner in (self.model_keys, self.task_keys):
+            if (*owner, *keys) in document.lines:
+                return (*owner, *keys)
+        return keys
+
+
+@dataclass(frozen=True)
+class Run:
+    """A tuned run has no rate or variant of its own: it takes those that won in another cell."""
+
+    name: str
+    seed: int
+    learning_rate: float | None = None
+    variant: str | None = None
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str
+    pairing: Pairing
+    strategy: str
+    budget: Budget
+    runs: list[Run]
+    tuned_by: str | None
+
+
+def pairings(study: Study, document: Document) -> list[Pairing]:
+    """Every task with each of its models. A model's settings outrank a task's, and those the study's."""
+    found: dict[str, Pairing] = {}
+    for task_index, task in enumerate(study.tasks):
+        task_keys: KeyPath = ("tasks", task_index)
+        if task.name.casefold() in (other.name.casefold() for other in study.tasks[:task_index]):
+            raise document.error((*task_keys, "name"), f"two tasks are named '{task.name}'. Rename one.")
+        models = task.models or study.models
+        if models is None:
+            raise document.error(("models",), "missing. List Hub names or folders.")
+        for model_index, model in enumerate(models):
+            model_keys: KeyPath = (*(task_keys if task.models else ()), "models", model_index)
+            settings = Settings().overridden_by(study).overridden_by(task).overridden_by(model)
+            pairing = Pairing(task, model, settings, task_keys, model_keys)
+            if found.setdefault(pairing.name.casefold(), pairing) is not pairing:
+                problem = f"another model is also called '{model.display_name}'. Give one a 'label'."
+                raise document.error(model_keys, problem)
+    return list(found.values())
+
+
+def expand(study: Study, document: Document) -> list[Cell]:
+    cells: list[Cell] = []
+    total = 0
+    for pairing in pairings(study, document):
+        for strategy, budget in product(_strategies(pairing, document), _budgets(pairing, document)):
+            cells.append(_cell(pairing, strategy, budget, document, room=MAX_RUNS - total))
+            total += len(cells[-1].runs)
+    return cells
+
+
+def _strategies(pairing: Pairing, document: Document) -> list[str]:
+    strategies = pairing.settings.strategies
+    if strategies is None:
+        raise document.error(("strategies",), "missing. List some, such as [head, last2, full].")
+    if pairing.model.name != BILSTM:
+        return strategies
+    fitting = [strategy for strategy in strategies if strategy in _BILSTM_STRATEGIES]
+    if pairing.model.strategies and fitting != strategies:
+        problem = f"'{BILSTM}' takes 'full' (word vectors trained) or 'encoder' (word vectors frozen)."
+        raise document.error((*pairing.model_keys, "strategies"), problem)
+    return fitting or ["full"]
+
+
+def _budgets(pairing: Pairing, document: Document) -> list[Budget]:
+    settings = pairing.settings
+    budgets = [Budget(epsilon=epsilon) for epsilon in sorted(settings.epsilons)]
+    budgets += [Budget(noise_multiplier=noise) for noise in sorted(settings.noise_multipliers)]
+    if not budgets:
+        problem = "missing. List budgets such as [1, 8, inf], or give 'noise_multipliers'."
+        raise document.error(pairing.keys_of(document, "epsilons"), problem)
+    tune_at = settings.selection.tune_at
+    if tune_at is not None and tune_at not in settings.epsilons:
+        problem = f"{number(tune_at)} is not among the epsilons. Add it there, or choose one that is."
+        raise document.error(pairing.keys_of(document, "selection", "tune_at"), problem)
+    return budgets
+
+
+def _cell(pairing: Pairing, strategy: str, budget: Budget, document: Document, room: int) -> Cell:
+    settings = pairing.settings
+    name = f"{pairing.name}_{strategy}_{budget.name}"
+    seeds = sorted(settings.seeds)
+    rates = (None if budget.private else settings.non_private_learning_rates) or settings.learning_rates
+    if rates is None:
+        raise document.error(("learning_rates",), "missing. List some, such as [1e-4, 5e-4].")
+    tune_at = settings.selection.tune_at
+    tuned = budget.private and tune_at not in (None, budget.epsilon)
+    if len(seeds) * (1 if tuned else len(rates) * len(pairing.trainings)) > room:
+        raise document.error((), f"describes over {MAX_RUNS:,} runs. Split it into several studies.")
+    if tuned:
+        runs = [Run(f"{name}_tuned_seed{seed}", seed) for seed in seeds]
+        source = f"{pairing.name}_{strategy}_{Budget(epsilon=tune_at).name}"
+        return Cell(name, pairing, strategy, budget, runs, source)
+    runs = [
+        Run(f"{name}_lr{number(rate)}_seed{seed}" + (f"_{slug(variant)}" if variant else ""), seed, rate, variant)
+        for rate, variant, seed in product(sorted(rates), sorted(pairing.trainings), seeds)
+    ]
+    return Cell(name, pairing, strategy, budget, runs, None)

@@ -1,0 +1,151 @@
+"""The shape of a study file."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import platformdirs
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from dpsweep.study.fields import (
+    Count,
+    ExistingPath,
+    Location,
+    Name,
+    NonNegative,
+    Positive,
+    Section,
+    Some,
+    from_name,
+    key_error,
+)
+from dpsweep.study.settings import Settings
+
+FORMAT_VERSION = 1
+SPLITS = ("train", "validation", "test")
+NO_LANGUAGE = "und"
+BILSTM = "bilstm"
+
+Split = Literal["train", "validation", "test"]
+Kind = Literal["classification", "tagging", "qa"]
+Role = Literal[
+    "text",
+    "text_pair",
+    "label",
+    "words",
+    "tags",
+    "question",
+    "context",
+    "answers",
+    "language",
+    "group",
+    "translation",
+]
+
+FilesByLanguage = Annotated[
+    dict[Name, ExistingPath],
+    Field(min_length=1),
+    BeforeValidator(lambda value: {NO_LANGUAGE: value} if isinstance(value, str) else value),
+]
+
+
+def _local_or_name(text: str, info: ValidationInfo) -> str:
+    """An absolute path if `text` names something on disk; else it stays a Hub or catalog name."""
+    path = (info.context["folder"] if info.context else Path.cwd()) / Path(text).expanduser()
+    if path.exists():
+        return str(path.resolve())
+    if text.startswith((".", "/", "~")):
+        raise ValueError(f"{path} does not exist. Paths are relative to the study file.")
+    return text
+
+
+LocalOrName = Annotated[Name, AfterValidator(_local_or_name)]
+
+
+class Model(Settings):
+    name: LocalOrName
+    label: Name | None = None
+    revision: Name | None = None
+    vectors: LocalOrName | None = None
+    vocabulary: LocalOrName = "google-bert/bert-base-uncased"
+    dimensions: Count = 100
+
+    @model_validator(mode="after")
+    def _word_vectors_belong_to_the_bilstm(self) -> Self:
+        for key in sorted(self.model_fields_set & {"vectors", "vocabulary", "dimensions"}):
+            if self.name != BILSTM:
+                raise key_error(key, f"only the model '{BILSTM}' takes this key. Remove it.")
+        return self
+
+    @property
+    def display_name(self) -> str:
+        name = self.label or Path(self.name).name
+        return f"{name}-random-vectors" if self.name == BILSTM and self.vectors is None else name
+
+
+Models = Some[Annotated[Model, BeforeValidator(from_name)]]
+
+
+class Data(Section):
+    catalog: Name | None = None
+    train: FilesByLanguage | None = None
+    validation: FilesByLanguage | None = None
+    test: FilesByLanguage | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        for split in ("train", "validation"):
+            if self.catalog is None and getattr(self, split) is None:
+                raise key_error(split, "missing. Name a file, or give a catalog name as 'data'.")
+        return self
+
+
+class Task(Settings):
+    name: Name
+    kind: Kind | None = None
+    data: Data
+    languages: dict[Split, Some[Name]] = {}
+    limit: dict[Split, Count] = {}
+    labels: Some[Name] | None = None
+    columns: dict[Role, Name] = {}
+    models: Models | None = None
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _catalog_name(cls, value: Any) -> Any:
+        return {"catalog": value} if isinstance(value, str) else value
+
+
+def _default_cache() -> Path:
+    return Path(os.environ.get("DPSWEEP_CACHE_DIR") or platformdirs.user_cache_dir("dpsweep")).resolve()
+
+
+class Compute(Section):
+    """How jobs use the machine. None of it is part of a result's identity."""
+
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: Count = 8
+    micro_batch_tokens: Count | None = None
+    cache_dir: Location = Field(default_factory=_default_cache)
+    feature_cache_gb: NonNegative = 20.0
+    save_every_minutes: Positive = 10.0
+
+
+class Study(Settings):
+    version: Count = FORMAT_VERSION
+    name: Name
+    tasks: Some[Task]
+    models: Models | None = None
+    data_dir: Location | None = None
+    compute: Compute = Field(default_factory=Compute)
+
+    @field_validator("version")
+    @classmethod
+    def _readable(cls, version: int) -> int:
+        if version > FORMAT_VERSION:
+            raise ValueError(f"this dpsweep reads study files up to version {FORMAT_VERSION}. Upgrade it.")
+        return version
+
+    @property
+    def data_folder(self) -> Path:
+        return self.data_dir or self.compute.cache_dir / "data"

@@ -1,0 +1,143 @@
+"""The settings that a study states and that a task or a model may override."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from dpsweep.errors import suggest
+from dpsweep.study.fields import (
+    Count,
+    Delta,
+    Epsilon,
+    ExistingPath,
+    Fraction,
+    Name,
+    Natural,
+    NonNegative,
+    Positive,
+    Section,
+    Several,
+    Some,
+    from_name,
+    key_error,
+)
+
+STRATEGIES = ("full", "encoder", "last2", "head", "lstm-head", "bias", "lora")
+
+
+def top_layers(strategy: str) -> int | None:
+    """N for the strategy `lastN`, None for any other."""
+    match = re.fullmatch(r"last([1-9][0-9]{0,3})", strategy)
+    return int(match[1]) if match else None
+
+
+def _known_strategy(strategy: str) -> str:
+    if strategy not in STRATEGIES and top_layers(strategy) is None:
+        raise ValueError(f"'{strategy}' is no strategy. {suggest(strategy, STRATEGIES)}")
+    return strategy
+
+
+class Windows(Section):
+    """How examples are cut into inputs."""
+
+    max_length: Count = 128
+    stride: Natural = 32
+    max_question_length: Count = 64
+
+
+class Training(Windows):
+    epochs: Positive = 10.0
+    steps: Count | None = None
+    batch_size: Count = 96
+    clip_norm: Positive = 1.0
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    weight_decay: NonNegative | None = None
+    adam_epsilon: Positive = 1e-8
+    momentum: Fraction = 0.0
+    schedule: Literal["linear", "constant"] = "linear"
+    warmup_steps: Natural = 0
+    dropout: Fraction | None = None
+    precision: Literal["float32", "tf32", "bf16"] = "float32"
+    evaluate_every: Count | None = None
+    keep: Literal["last", "best"] = "last"
+    max_answer_length: Count = 30
+    lstm_size: Count = 256
+    lora_rank: Count = 8
+
+    def overridden_by(self, other: Section) -> Self:
+        merged = super().overridden_by(other)
+        # Whichever of the two was stated last decides the length of training.
+        if "epochs" in other.model_fields_set and "steps" not in other.model_fields_set:
+            return merged.model_copy(update={"steps": None})
+        return merged
+
+
+class Privacy(Section):
+    delta: Delta = 1e-5
+    accountant: Literal["prv", "rdp"] = "prv"
+    randomness: Literal["secret", "seeded"] = "secret"
+    unit: Literal["example", "translation", "group"] | None = None
+
+
+class Selection(Section):
+    policy: Literal["best_rate", "top_runs"] = "best_rate"
+    runs: Count = 5
+    metric: Literal["accuracy", "macro_f1", "entity_f1", "token_f1", "exact_match"] | None = None
+    tune_at: Positive | None = None
+
+
+class Corpus(Section):
+    name: Name
+    languages: Some[Name] | None = None
+    sentences: Count = 1000
+    sampling: Literal["random", "first"] = "random"
+    seed: Natural = 0
+    path: ExistingPath | None = None
+    files: dict[Name, ExistingPath] | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.path and self.files:
+            raise key_error("files", "give either 'path' or 'files', not both.")
+        return self
+
+
+NamedCorpus = Annotated[Corpus, BeforeValidator(from_name)]
+
+
+class Compression(Section):
+    layers: Some[Natural] = [0, 8]
+    corpora: Some[NamedCorpus] | None = None
+
+
+class RetrievalCurve(Section):
+    corpus: NamedCorpus
+    layer: Natural = 8
+
+
+class Influence(Section):
+    checkpoints: Count = 3
+    every: Count = 100
+    tuples: Natural = 1000
+    test_examples: Natural = 0
+    test_ids: Several[Name] = []
+    candidates: Count | None = None
+    top: Count = 5
+
+
+class Settings(Section):
+    strategies: Some[Annotated[str, AfterValidator(_known_strategy)]] | None = None
+    epsilons: Several[Epsilon] = []
+    noise_multipliers: Several[Positive] = []
+    learning_rates: Some[Positive] | None = None
+    non_private_learning_rates: Some[Positive] | None = None
+    seeds: Some[Natural] = [1]
+    variants: dict[Name, Training] = {}
+    training: Training = Training()
+    privacy: Privacy = Privacy()
+    selection: Selection = Selection()
+    compression: Compression | None = None
+    retrieval_curve: RetrievalCurve | None = None
+    influence: Influence | None = None
+    fairness: bool = True
