@@ -1,0 +1,98 @@
+"""Finding the column that plays each role."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dpsweep.errors import UserError, suggest
+
+# Where a file has several of a role's usual names, the first wins and a note says so.
+USUAL_NAMES = {
+    "text": "premise sentence1 text_a question1 text sentence review content document body message tweet comment note",
+    "text_pair": "text_pair hypothesis sentence2 text_b question2",
+    "label": "label gold_label labels class category target sentiment",
+    "words": "words tokens form word token text sentence",
+    "tags": "tags tag labels label ner_tags ner upos pos_tags pos",
+    "question": "question query",
+    "context": "context passage paragraph",
+    "answers": "answers answer answer_text",
+    "language": "language lang",
+    "translation": "translation_id",
+    "group": "",
+}
+REQUIRED = {
+    "classification": ("text", "label"),
+    "tagging": ("words", "tags"),
+    "qa": ("question", "context", "answers"),
+}
+
+
+def plain(name: str) -> str:
+    """A column name without its case, spaces and joining marks."""
+    return re.sub(r"[\s_\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def first_named(columns: list[str], *names: str) -> str | None:
+    return next((column for name in names for column in columns if plain(column) == plain(name)), None)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The roles that a kind of task needs, and the columns that the user named for them."""
+
+    kind: str
+    named: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.kind not in REQUIRED:
+            raise UserError(f"Unknown kind '{self.kind}'. {suggest(self.kind, REQUIRED)}")
+        for role in self.named:
+            if role not in self.all:
+                raise UserError(f"columns: {self.kind} has no role '{role}'. {suggest(role, self.all)}")
+
+    @property
+    def all(self) -> tuple[str, ...]:
+        pair = ("text_pair",) if self.kind == "classification" else ()
+        return (*REQUIRED[self.kind], *pair, "language", "group", "translation")
+
+    def _matches(self, role: str, columns: list[str]) -> list[str]:
+        if role in self.named:
+            name = self.named[role]
+            return [c for c in columns if c == name] or [c for c in columns if plain(c) == plain(name)]
+        taken = {plain(name) for name in self.named.values()} if role != "language" else set()
+        usual = [name for name in map(plain, USUAL_NAMES[role].split()) if name not in taken]
+        return [column for name in usual for column in columns if plain(column) == name]
+
+    def found_in(self, columns: list[str]) -> int:
+        """How many of the required roles these column names fill."""
+        return sum(bool(self._matches(role, columns)) for role in REQUIRED[self.kind])
+
+    def resolve(self, columns: list[str], path: Path, notes: list[str]) -> dict[str, str]:
+        found = {}
+        for role in self.all:
+            matches = self._matches(role, columns)
+            if len(matches) > 1 and plain(matches[0]) == plain(matches[1]):
+                raise UserError(f"{path} has two columns named '{matches[0]}'. Rename one.")
+            if matches:
+                found[role] = matches[0]
+                if len(matches) > 1 and found[role] not in ("form", "ner_tags"):
+                    notes.append(
+                        f"{path.name.removesuffix('.gz')}: the {role} column is '{matches[0]}', not "
+                        f"'{matches[1]}'. To choose, set columns: {{{role}: NAME}}."
+                    )
+            elif role in self.named or role in REQUIRED[self.kind]:
+                shown = [column[:40] for column in columns if column][:30]
+                problem = (
+                    f"has no column '{self.named[role]}' (columns.{role}). {suggest(self.named[role], shown)}"
+                    if role in self.named
+                    else f"has no column with a usual name for the {role}. Its columns are: {', '.join(shown)}. "
+                    f"Add a header row if there is none, or name the column with columns: {{{role}: NAME}}."
+                )
+                raise UserError(f"{path} {problem}")
+        required = [found[role] for role in (*REQUIRED[self.kind], "text_pair") if role in found]
+        if len(set(required)) < len(required):
+            raise UserError(
+                f"{path}: one column cannot play two of the roles {', '.join(REQUIRED[self.kind])}."
+            )
+        return found

@@ -1,0 +1,92 @@
+"""Putting catalog files in the data folder: whole or not at all, and once when processes race."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dpsweep.data.content import hash_content
+from dpsweep.data.storage import CatalogFile, HubSplit, locate, receipt_path
+from dpsweep.errors import UserError
+from dpsweep.files import atomic, write_json
+
+RETRIES = 2
+TIMEOUT_SECONDS = 30
+
+
+@contextmanager
+def downloading(files: list[CatalogFile], data_dir: Path) -> Iterator[None]:
+    """Hold the lock on files that come from one address, and tell the user what to do if the block fails."""
+    from filelock import FileLock
+
+    first = files[0]
+    folder = data_dir / first.folder
+    names = " and ".join((*file.names, *file.plain_names, file.saved_as)[0] for file in files)
+    by_hand = f"Put {names} (gzipped or not) in {folder}"
+    lock = FileLock(folder / f".{first.saved_as}.lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        raise UserError(
+            f"Cannot save a download in {folder}: {error.strerror}. {by_hand}, from {first.address}, "
+            "or choose a data folder that you can write to."
+        ) from None
+    try:
+        yield
+    except Exception as error:  # The HTTP and Hub libraries share no base class of errors.
+        cause = str(error).strip().split("\n")[0][:300] or type(error).__name__
+        raise UserError(f"Could not download {first.address}: {cause}\n{by_hand}, and run again.") from error
+    finally:
+        lock.release()
+
+
+@contextmanager
+def saving(file: CatalogFile, data_dir: Path, **facts: Any) -> Iterator[Path]:
+    """Yield the path to write. The receipt lands first, so that no process sees the file without it."""
+    path = data_dir / file.folder / file.saved_as
+    with atomic(path) as temporary:
+        yield temporary
+        write_json(receipt_path(path), {"address": file.address, "sha256": hash_content(temporary), **facts})
+
+
+def download(url: str, path: Path, sha256: str | None = None) -> None:
+    import pooch
+
+    print(f"Downloading {url}", file=sys.stderr)
+    pooch.get_logger().setLevel("WARNING")
+    registry = pooch.create(
+        path.parent, "", registry={path.name: sha256}, urls={path.name: url}, retry_if_failed=RETRIES
+    )
+    registry.fetch(path.name, downloader=pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS))
+
+
+def _save_hub_split(hub: HubSplit, path: Path) -> None:
+    import datasets
+
+    # The Parquet file keeps the data set's features, and with them the names of its labels.
+    datasets.load_dataset(hub.repository, hub.config, revision=hub.revision, split=hub.split).to_parquet(path)
+
+
+def fetch_file(file: CatalogFile, data_dir: Path) -> None:
+    if locate(file, data_dir):
+        return
+    if file.address is None:
+        raise UserError(f"The bundled file {file.saved_as} is missing. Install dpsweep again.")
+    with downloading([file], data_dir):
+        if locate(file, data_dir):
+            return
+        with saving(file, data_dir) as path:
+            if file.hub:
+                _save_hub_split(file.hub, path)
+            else:
+                download(file.address, path, file.sha256)
+
+
+def require(file: CatalogFile, data_dir: Path) -> Path:
+    path = locate(file, data_dir)
+    if path is None:
+        name = (*file.names, *file.plain_names, file.saved_as)[0]
+        raise UserError(f"{name} is not in {data_dir / file.folder}. Put it there, or run `dpsweep fetch`.")
+    return path

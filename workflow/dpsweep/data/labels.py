@@ -1,0 +1,71 @@
+"""The label set of a task, and the checks that rows keep to it."""
+
+import re
+from collections.abc import Iterable
+
+from dpsweep.data.examples import Example
+from dpsweep.data.tags import ENTITY_TAG, are_entity_tags, bio_labels
+from dpsweep.data.values import as_label
+from dpsweep.errors import UserError, suggest
+
+MAX_LABELS = 5_000
+
+
+def _first_seen(examples: Iterable[Example]) -> dict[str, str]:
+    places: dict[str, str] = {}
+    for example in examples:
+        for word, label in enumerate(example.labels):
+            if label not in places:
+                places[label] = example.where(word)
+    return places
+
+
+def labels_of_rows(examples: list[Example], kind: str) -> list[str]:
+    """The sorted labels, unless they look like a mistake that would train a wrong model."""
+    places = _first_seen(examples)
+    if len(places) > MAX_LABELS:
+        raise UserError(
+            f"{examples[0].path} has {len(places):,} different labels; the limit is {MAX_LABELS:,}. "
+            "Is the right column named under columns?"
+        )
+    spellings: dict[str, str] = {}
+    for label, place in places.items():
+        other = spellings.setdefault(" ".join(label.casefold().split()), label)
+        if other != label:
+            raise UserError(
+                f"{place}: the label '{label}' differs from '{other}' ({places[other]}) only in case or "
+                "spacing. Spell them alike, or list both under labels if they are different."
+            )
+        parts = [part.strip() for part in re.split(r"[,;|]", label)]
+        if kind == "classification" and len(parts) > 1 and all(part in places for part in parts):
+            raise UserError(
+                f"{place}: '{label}' looks like several labels. Multi-label data is not supported; if it "
+                "is one class, list it under labels."
+            )
+    if kind != "tagging":
+        return sorted(places)
+    if are_entity_tags(places):
+        return bio_labels(places)
+    others = [label for label in places if label != "O" and not ENTITY_TAG.fullmatch(label)]
+    if "O" in places and len(others) < (len(places) - 1) / 2:
+        raise UserError(f"{places[others[0]]}: '{others[0]}' is no entity tag such as B-PER, I-PER or O.")
+    return sorted(places)
+
+
+def hold_to_labels(examples: list[Example], labels: list[str], given: bool) -> None:
+    """Refuse an unknown label, and spell the known ones as the list does (`1.0` for `1`)."""
+    spelling = {as_label(label): label for label in labels}
+    if len(spelling) < len(labels):
+        raise UserError(f"labels: each label may be listed once, but the list is {', '.join(labels)}.")
+    for label, place in _first_seen(examples).items():
+        if label not in spelling:
+            origin = "is not among the task's labels" if given else "does not occur in the training rows"
+            raise UserError(
+                f"{place}: the label '{label[:80]}' {origin}. {suggest(label, labels)} "
+                "Correct the row, or list every label under labels."
+            )
+    for example in examples:
+        if "tags" in example.fields:
+            example.fields["tags"] = [spelling[tag] for tag in example.fields["tags"]]
+        else:
+            example.fields["label"] = spelling[example.fields["label"]]

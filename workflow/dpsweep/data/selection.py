@@ -1,0 +1,72 @@
+"""Choosing among a catalog's examples: held-out parts, translations, and a seeded sample."""
+
+from collections import Counter, defaultdict
+
+from dpsweep.data.catalog import Holdout, Part
+from dpsweep.data.content import seeded_rank
+from dpsweep.data.examples import Example
+from dpsweep.errors import UserError
+
+
+def divide(examples: list[Example], holdout: Holdout, split: str) -> list[Example]:
+    """The train or the validation part of a file that serves both."""
+    if holdout.by == "text":
+        # Ranked by content, so that the Hub's copy and the archive divide alike.
+        keys = [example.fields["text"] for example in examples]
+        order = sorted(keys, key=lambda text: seeded_rank(text, "validation"))
+    else:
+        keys = [example.row.values.get("title") for example in examples]
+        order = list(dict.fromkeys(keys))
+    held_out = set(order[len(order) - holdout.size(len(order)) :])
+    return [e for e, key in zip(examples, keys, strict=True) if (key in held_out) == (split == "validation")]
+
+
+def mark_translations(examples: list[Example], part: Part) -> None:
+    seen = set()
+    for example in examples:
+        key = (
+            f"{part.rows_of}-{example.number}"
+            if part.aligned_by == "row"
+            else example.row.values.get("sent_id")
+        )
+        if not key or key in seen:
+            raise UserError(
+                f"{example.where()}: a sentence of a parallel treebank needs a sent_id of its own."
+            )
+        seen.add(key)
+        example.fields["translation"] = key
+
+
+def check_translations(files: list[list[Example]], part: Part) -> None:
+    """Refuse files that should be translations of each other and are not."""
+    first = {example.fields["translation"]: example for example in files[0]}
+    for examples in files[1:]:
+        keys = {example.fields["translation"] for example in examples}
+        if keys != first.keys():
+            raise UserError(
+                f"{files[0][0].path} ({len(first):,} examples) and {examples[0].path} ({len(keys):,}) should be "
+                f"translations, but '{min(keys ^ first.keys())}' is in only one. Use files of one release."
+            )
+        for example in examples if part.aligned_by == "row" else []:
+            other = first[example.fields["translation"]]
+            if example.labels != other.labels:
+                raise UserError(
+                    f"{example.where()} and {other.where()} should be translations, but their labels differ. "
+                    "The rows must be in the same order in every language."
+                )
+
+
+def sample(examples: list[Example], limit: int) -> list[Example]:
+    """At most `limit` per language, in file order. Translations that most languages have come first."""
+    by_language = defaultdict(list)
+    for example in examples:
+        by_language[example.fields["language"]].append(example)
+    pairs = {(example.fields["language"], example.fields["translation"]) for example in examples}
+    reach = Counter(translation for _, translation in pairs if translation)
+
+    def rank(example: Example) -> tuple[int, bytes]:
+        translation = example.fields["translation"]
+        return -max(reach[translation], 1), seeded_rank(translation or example.fields["id"], "limit")
+
+    kept = {e.fields["id"] for group in by_language.values() for e in sorted(group, key=rank)[:limit]}
+    return [example for example in examples if example.fields["id"] in kept]
