@@ -29,7 +29,7 @@ def _occurrences(text: str, context: str) -> list[int]:
         if found := [match.start() for match in re.finditer(pattern, context)]:
             return found
     raise BadValue(
-        f"the answer '{text[:60]}' is not in its context. Copy it exactly, or leave it empty if there is none."
+        f"the answer '{text[:60]}' is not in its context. Copy it exactly, or leave it empty for none."
     )
 
 

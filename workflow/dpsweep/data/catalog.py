@@ -133,7 +133,7 @@ def _english_treebank(treebank: str, prefix: str, tag: str, counts: tuple[int, i
 
 def _imdb() -> Dataset:
     revision = "e6281661ce1c48d982bc483cf8a173c1bbeb5d31"
-    names = ("aclImdb*.tar", "aclImdb/")
+    names = ("aclImdb_v1.tar", "aclImdb*.tar", "aclImdb/")
     train, test = (
         _from_hub("imdb", HubSplit("stanfordnlp/imdb", "plain_text", revision, split), 25000, names)
         for split in ("train", "test")

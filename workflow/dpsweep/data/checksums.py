@@ -43,3 +43,9 @@ SHA256 = {
     "newstest2019-ref.zho-CN.txt": "8bcd6f0868d33f26c8da12f55a82f66088a7b60a5f7b0b1a99dcec51daa8054a",
     "newstest2019-src.eng.txt": "389e8f5796c66db4f646dfad33e1ec622d74767af5ef112b42a1f2cd814df3cc",
 }
+
+OTHER_RELEASES = {
+    "33a41e4a3f58d07663e178dbe5ec156453da44f1b19aa2017ad0718c3b5f398a": (
+        "UD 2.5, with the same sentences and an older word segmentation"
+    ),
+}

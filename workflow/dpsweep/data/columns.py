@@ -9,8 +9,8 @@ from dpsweep.errors import UserError, suggest
 
 # Where a file has several of a role's usual names, the first wins and a note says so.
 USUAL_NAMES = {
-    "text": "premise sentence1 text_a question1 text sentence review content document body message tweet comment note",
-    "text_pair": "text_pair hypothesis sentence2 text_b question2",
+    "text": "premise sentence1 text_a text sentence review content body message tweet comment note",
+    "text_pair": "text_pair hypothesis sentence2 text_b",
     "label": "label gold_label labels class category target sentiment",
     "words": "words tokens form word token text sentence",
     "tags": "tags tag labels label ner_tags ner upos pos_tags pos",
@@ -60,7 +60,7 @@ class Roles:
         if role in self.named:
             name = self.named[role]
             return [c for c in columns if c == name] or [c for c in columns if plain(c) == plain(name)]
-        taken = {plain(name) for name in self.named.values()} if role != "language" else set()
+        taken = {plain(name) for other, name in self.named.items() if other != "group"}
         usual = [name for name in map(plain, USUAL_NAMES[role].split()) if name not in taken]
         return [column for name in usual for column in columns if plain(column) == name]
 
@@ -87,7 +87,7 @@ class Roles:
                     f"has no column '{self.named[role]}' (columns.{role}). {suggest(self.named[role], shown)}"
                     if role in self.named
                     else f"has no column with a usual name for the {role}. Its columns are: {', '.join(shown)}. "
-                    f"Add a header row if there is none, or name the column with columns: {{{role}: NAME}}."
+                    f"Add a header row, or name the column with columns: {{{role}: NAME}}."
                 )
                 raise UserError(f"{path} {problem}")
         required = [found[role] for role in (*REQUIRED[self.kind], "text_pair") if role in found]

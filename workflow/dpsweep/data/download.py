@@ -1,10 +1,11 @@
 """Putting catalog files in the data folder: whole or not at all, and once when processes race."""
 
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from dpsweep.data.content import hash_content
 from dpsweep.data.storage import CatalogFile, HubSplit, locate, receipt_path
@@ -13,6 +14,7 @@ from dpsweep.files import atomic, write_json
 
 RETRIES = 2
 TIMEOUT_SECONDS = 30
+T = TypeVar("T")
 
 
 @contextmanager
@@ -22,7 +24,7 @@ def downloading(files: list[CatalogFile], data_dir: Path) -> Iterator[None]:
 
     first = files[0]
     folder = data_dir / first.folder
-    names = " and ".join((*file.names, *file.plain_names, file.saved_as)[0] for file in files)
+    names = " and ".join(file.native_name for file in files)
     by_hand = f"Put {names} (gzipped or not) in {folder}"
     lock = FileLock(folder / f".{first.saved_as}.lock")
     try:
@@ -43,12 +45,12 @@ def downloading(files: list[CatalogFile], data_dir: Path) -> Iterator[None]:
 
 
 @contextmanager
-def saving(file: CatalogFile, data_dir: Path, **facts: Any) -> Iterator[Path]:
+def saving(file: CatalogFile, data_dir: Path) -> Iterator[Path]:
     """Yield the path to write. The receipt lands first, so that no process sees the file without it."""
     path = data_dir / file.folder / file.saved_as
     with atomic(path) as temporary:
         yield temporary
-        write_json(receipt_path(path), {"address": file.address, "sha256": hash_content(temporary), **facts})
+        write_json(receipt_path(path), {"address": file.address, "sha256": hash_content(temporary)})
 
 
 def download(url: str, path: Path, sha256: str | None = None) -> None:
@@ -60,6 +62,27 @@ def download(url: str, path: Path, sha256: str | None = None) -> None:
         path.parent, "", registry={path.name: sha256}, urls={path.name: url}, retry_if_failed=RETRIES
     )
     registry.fetch(path.name, downloader=pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS))
+
+
+def read_stream(url: str, read: Callable[[Any], T]) -> T:
+    """Let `read` take as much of a download as it needs, and start it again if the connection fails."""
+    import requests
+    import urllib3
+    from tqdm import tqdm
+
+    print(f"Reading {url}", file=sys.stderr)
+    attempt = 0
+    while True:
+        try:
+            with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as response:
+                response.raise_for_status()
+                with tqdm.wrapattr(response.raw, "read") as stream:
+                    return read(stream)
+        except (OSError, EOFError, urllib3.exceptions.HTTPError):
+            attempt += 1
+            if attempt > RETRIES:
+                raise
+            time.sleep(attempt)
 
 
 def _save_hub_split(hub: HubSplit, path: Path) -> None:
@@ -87,6 +110,6 @@ def fetch_file(file: CatalogFile, data_dir: Path) -> None:
 def require(file: CatalogFile, data_dir: Path) -> Path:
     path = locate(file, data_dir)
     if path is None:
-        name = (*file.names, *file.plain_names, file.saved_as)[0]
+        name = file.native_name
         raise UserError(f"{name} is not in {data_dir / file.folder}. Put it there, or run `dpsweep fetch`.")
     return path

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dpsweep.data.checksums import OTHER_RELEASES
 from dpsweep.data.content import hash_content
 from dpsweep.files import read_json
 
@@ -32,6 +33,10 @@ class CatalogFile:
     hub: HubSplit | None = None
     sha256: str | None = None
     examples: int | None = None
+
+    @property
+    def native_name(self) -> str:
+        return (*self.names, *self.plain_names, self.saved_as)[0].replace("*", "")
 
     @property
     def address(self) -> str | None:
@@ -85,6 +90,8 @@ def provenance(file: CatalogFile, path: Path, examples: int | None) -> tuple[boo
         return None, []
     if file.sha256 and hash_content(path) == file.sha256:
         return True, []
+    if path.is_file() and (release := OTHER_RELEASES.get(hash_content(path))):
+        return False, [f"{name} is not the pinned release: it is {release}."]
     counted = None not in (file.examples, examples)
     if counted and examples != file.examples:
         return False, [f"{name} has {examples:,} examples; the pinned release has {file.examples:,}."]

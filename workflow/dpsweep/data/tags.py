@@ -12,7 +12,7 @@ def are_entity_tags(tags: Iterable[str]) -> bool:
 
 
 def to_bio(tags: list[str]) -> list[str]:
-    """One rule reads IOB1, BIO, BIOES and BILOU: a word continues an open entity of its type, or begins one."""
+    """One rule reads every scheme: a word continues an open entity of its type, or begins one."""
     converted = []
     open_type = None
     for tag in tags:

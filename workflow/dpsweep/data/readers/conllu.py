@@ -45,14 +45,14 @@ def read_conllu(text: str, table: Table) -> Table:
                 continue
             if len(cells) != 10:
                 raise UserError(
-                    f"{table.path}, line {number}: CoNLL-U has 10 columns separated by tabs; found {len(cells)}."
+                    f"{table.path}, line {number}: expected 10 columns with tabs between, found {len(cells)}."
                 )
             if cells[0].strip() == "1":
                 end_sentence()
             if cells[0].strip() != str(len(words) + 1):
                 raise UserError(
-                    f"{table.path}, line {number}: expected word number {len(words) + 1}, found '{cells[0][:20]}'. "
-                    "Look for a missing line, or a blank line inside the sentence."
+                    f"{table.path}, line {number}: expected word number {len(words) + 1}, found "
+                    f"'{cells[0][:20]}'. Look for a missing line, or a blank line inside the sentence."
                 )
             words.append(cells)
             lines.append(number)

@@ -52,8 +52,8 @@ def decode(data: bytes, path: Path, notes: list[str]) -> str:
         if western is None:
             line = data.count(b"\n", 0, error.start) + 1
             raise UserError(
-                f"{path}, line {line}: not valid {(encoding or 'utf-8').removesuffix('-sig').upper()}, and the "
-                "encoding cannot be told safely. Save the file as UTF-8."
+                f"{path}, line {line}: not valid {(encoding or 'utf-8').removesuffix('-sig').upper()}, "
+                "and the encoding cannot be told safely. Save the file as UTF-8."
             ) from None
         text = western
         notes.append(f"{path.name.removesuffix('.gz')} is not UTF-8 and was read as Windows-1252.")

@@ -1,0 +1,191 @@
+"""A parallel corpus: which files hold each pair of languages, and fetching them."""
+
+import gzip
+import shutil
+import tempfile
+import zipfile
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+from dpsweep.data.content import hash_content, open_content
+from dpsweep.data.corpus_catalog import (
+    CORPORA,
+    SAMPLE_FILE,
+    WIDE_TED,
+    moses_files,
+    ntrex_file,
+    wikimatrix_file,
+)
+from dpsweep.data.download import download, downloading, fetch_file, read_stream, saving
+from dpsweep.data.readers.wikimatrix import choose_lines
+from dpsweep.data.storage import CatalogFile, fingerprint, locate
+from dpsweep.errors import UserError, suggest
+from dpsweep.files import hash_value
+
+Pair = tuple[str, str]
+
+
+class CorpusSource(BaseModel):
+    """A catalog corpus, or with `path` (a wide TSV, or a folder of Moses files) or `files` a user's own."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    languages: list[str]
+    sentences: PositiveInt
+    sampling: Literal["random", "first"] = "random"
+    seed: int = 0
+    path: Path | None = None
+    files: dict[str, Path] | None = None
+
+    @property
+    def shuffle_seed(self) -> int | None:
+        return self.seed if self.sampling == "random" else None
+
+
+@dataclass(frozen=True)
+class PairFiles:
+    layout: Literal["lines", "wide", "scored"]
+    """Two files of aligned lines; one with a column per language; or WikiMatrix's."""
+    files: tuple[CatalogFile | Path, ...]
+    columns: tuple[str, ...] = ()
+
+
+def column_key(name: str) -> str:
+    return name.strip().lower().replace("-", "_")
+
+
+def _own_moses(folder: Path, pair: Pair) -> tuple[Path, ...]:
+    names = {path.name.removesuffix(".gz"): path for path in sorted(folder.iterdir(), reverse=True)}
+    spellings = [("zh_cn", "cmn", "zh") if language == "zh" else (language,) for language in pair]
+    for a, b in ((a, b) for a in spellings[0] for b in spellings[1]):
+        endings = (f".{a}-{b}.{a}", f".{b}-{a}.{a}")
+        stems = [name.removesuffix(a) for name in names if f".{name}".endswith(endings)]
+        stems = [stem for stem in stems if stem + b in names]
+        if len(stems) > 1:
+            raise UserError(f"{folder} has several corpora for {a}-{b}: {', '.join(stems)} Keep one there.")
+        if stems:
+            return names[stems[0] + a], names[stems[0] + b]
+    a, b = pair
+    raise UserError(f"{folder} has no files for {a}-{b}, such as corpus.{a}-{b}.{a} and corpus.{a}-{b}.{b}.")
+
+
+def _own_pair(source: CorpusSource, pair: Pair) -> PairFiles:
+    if source.path is not None:
+        if source.path.is_dir():
+            return PairFiles("lines", _own_moses(source.path, pair))
+        return PairFiles("wide", (source.path,), pair)
+    files = source.files or {}
+    for language in pair:
+        if language not in files:
+            raise UserError(f"Corpus '{source.name}' names no file for '{language}'. Add one under files.")
+    return PairFiles("lines", tuple(files[language] for language in pair))
+
+
+def _wide_ted_columns(data_dir: Path) -> set[str]:
+    if (path := locate(WIDE_TED, data_dir)) is None:
+        return set()
+    with open_content(path) as stream:
+        return {column_key(name) for name in stream.readline().decode("utf-8-sig", "replace").split("\t")}
+
+
+def _catalog_pair(source: CorpusSource, pair: Pair, data_dir: Path) -> PairFiles:
+    if source.name not in CORPORA:
+        raise UserError(f"The catalog has no corpus '{source.name}'. {suggest(source.name, CORPORA)}")
+    corpus = CORPORA[source.name]
+    for language in pair:
+        if language not in corpus.languages:
+            raise UserError(
+                f"Corpus '{source.name}' has no '{language}'. It has: {', '.join(corpus.languages)}."
+            )
+    codes = tuple(map(corpus.code, pair))
+    if source.name == "sample":
+        return PairFiles("wide", (SAMPLE_FILE,), codes)
+    if source.name == "ntrex":
+        return PairFiles("lines", tuple(map(ntrex_file, pair)))
+    if source.name == "wikimatrix":
+        return PairFiles("scored", (wikimatrix_file(pair, source.sentences, source.shuffle_seed),))
+    if source.name == "ted2020" and set(codes) <= _wide_ted_columns(data_dir):
+        return PairFiles("wide", (WIDE_TED,), codes)
+    return PairFiles("lines", moses_files(source.name, pair))
+
+
+def pair_files(source: CorpusSource, data_dir: Path) -> dict[Pair, PairFiles]:
+    pairs = list(combinations(sorted(set(source.languages)), 2))
+    if not pairs:
+        raise UserError(f"Corpus '{source.name}' needs at least two languages.")
+    if source.path is not None and source.files is not None:
+        raise UserError(f"Corpus '{source.name}' has both path and files. Give one of them.")
+    if source.path is None and source.files is None:
+        return {pair: _catalog_pair(source, pair, data_dir) for pair in pairs}
+    return {pair: _own_pair(source, pair) for pair in pairs}
+
+
+def _is_there(file: CatalogFile | Path, data_dir: Path) -> bool:
+    return file.is_file() if isinstance(file, Path) else locate(file, data_dir) is not None
+
+
+def identity(source: CorpusSource, data_dir: Path) -> str:
+    """Changes when the files' content does, and not when we download them. Needs no network."""
+    pairs = pair_files(source, data_dir)
+    content = {
+        file: hash_content(file) if isinstance(file, Path) else fingerprint(file, locate(file, data_dir))
+        for file in {file for found in pairs.values() for file in found.files}
+    }
+    return hash_value(
+        {"-".join(pair): [content[file] for file in found.files] for pair, found in pairs.items()}
+    )
+
+
+def is_available(source: CorpusSource, data_dir: Path) -> bool:
+    return all(
+        _is_there(file, data_dir) for found in pair_files(source, data_dir).values() for file in found.files
+    )
+
+
+def _fetch_zipped(files: list[CatalogFile], data_dir: Path) -> None:
+    with downloading(files, data_dir):
+        if not (missing := [file for file in files if not locate(file, data_dir)]):
+            return
+        with tempfile.TemporaryDirectory(dir=data_dir / files[0].folder, prefix=".") as folder:
+            download(str(files[0].url), Path(folder, "pair.zip"))
+            with zipfile.ZipFile(Path(folder, "pair.zip")) as archive:
+                for file in missing:
+                    with (
+                        saving(file, data_dir) as path,
+                        archive.open(file.saved_as) as member,
+                        path.open("wb") as copy,
+                    ):
+                        shutil.copyfileobj(member, copy)
+
+
+def _fetch_scored(file: CatalogFile, source: CorpusSource, data_dir: Path) -> None:
+    with downloading([file], data_dir):
+        if locate(file, data_dir):
+            return
+        lines = read_stream(
+            str(file.url),
+            lambda stream: choose_lines(
+                gzip.GzipFile(fileobj=stream), file.url, source.sentences, source.shuffle_seed
+            ),
+        )
+        with saving(file, data_dir) as path:
+            path.write_bytes("".join("\t".join(cells) + "\n" for cells in lines).encode())
+
+
+def fetch(source: CorpusSource, data_dir: Path) -> None:
+    for found in pair_files(source, data_dir).values():
+        missing = [file for file in found.files if not _is_there(file, data_dir)]
+        for file in missing:
+            if isinstance(file, Path):
+                raise UserError(f"The file {file} of corpus '{source.name}' does not exist.")
+            if found.layout == "scored":
+                _fetch_scored(file, source, data_dir)
+            elif str(file.url).endswith(".zip"):
+                _fetch_zipped([member for member in found.files if isinstance(member, CatalogFile)], data_dir)
+            else:
+                fetch_file(file, data_dir)

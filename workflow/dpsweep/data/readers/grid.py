@@ -1,0 +1,39 @@
+"""Rows of cells under a header, as delimited files and spreadsheets hold them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from dpsweep.data.readers.table import Row, Table
+from dpsweep.errors import UserError
+
+HEADER_WITHIN = 50
+"""How many rows are searched for the header."""
+
+
+def is_blank(cells: Iterable[Any]) -> bool:
+    return all(cell is None or not str(cell).strip() for cell in cells)
+
+
+def fill(table: Table, header: list[str], records: Iterable[tuple[int, list[Any]]], unit: str) -> Table:
+    table.columns = [name.strip() for name in header]
+    after_blank = False
+    for number, cells in records:
+        if is_blank(cells):
+            after_blank = True
+            continue
+        if not is_blank(cells[len(header) :]):
+            raise UserError(
+                f"{table.path}, {unit} {number}: {len(cells)} cells, but {len(header)} columns. "
+                "Put quotes around a text that holds the separator."
+            )
+        if [str(cell or "").strip() for cell in cells] == table.columns:
+            table.dropped["repeated header"] += 1
+            continue
+        table.rows.append(Row(f"{unit} {number}", dict(zip(table.columns, cells, strict=False)), after_blank))
+        after_blank = False
+    return table
+
+
+def note_skipped(table: Table, above_header: Iterable[Iterable[Any]]) -> None:
+    if count := sum(not is_blank(cells) for cells in above_header):
+        table.notes.append(f"{table.name}: rows above the header were skipped ({count}).")

@@ -1,0 +1,43 @@
+"""Parquet. Class numbers become the names that a Hugging Face data set stores with them."""
+
+import json
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dpsweep.data.readers.table import Row, Table
+from dpsweep.errors import UserError
+
+
+def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    names = {}
+    for column, feature in about.get("info", {}).get("features", {}).items():
+        inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        if isinstance(inner, dict) and inner.get("_type") == "ClassLabel" and column in schema.names:
+            names[column] = inner["names"]
+    return names
+
+
+def _named(value: Any, names: list[str]) -> Any:
+    if isinstance(value, list):
+        return [_named(item, names) for item in value]
+    if not isinstance(value, int) or value >= len(names):
+        return value
+    return names[value] if value >= 0 else None  # -1 marks a row without a label.
+
+
+def read_parquet(data: bytes, table: Table) -> Table:
+    try:
+        stored = pq.ParquetFile(pa.BufferReader(data)).read()
+        classes = _class_names(stored.schema)
+        records = stored.to_pylist()
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise UserError(f"{table.path} is a damaged Parquet file ({error}). Save it again.") from None
+    table.columns = stored.schema.names
+    for number, values in enumerate(records, 1):
+        for column, names in classes.items():
+            values[column] = _named(values[column], names)
+        table.rows.append(Row(f"row {number}", values))
+    return table
