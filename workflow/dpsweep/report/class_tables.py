@@ -1,0 +1,86 @@
+"""The size of the data, its classes, and how each class is predicted."""
+
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from dpsweep.report.cells import SPREAD, Cell, average, number
+from dpsweep.report.labels import budget_label, file_name
+from dpsweep.report.layout import Row, Table
+from dpsweep.report.notes import Notes
+from dpsweep.report.results import Results, distinct, groups, values_of, where
+from dpsweep.study import names
+
+
+def data_table(results: Results) -> Iterator[Table]:
+    rows: list[Row] = []
+    for record in _languages_only(results.data).to_dict("records"):
+        keys = {key: record[key] for key in ("task", "split", "language")}
+        classes = (values_of(where(results.labels, **keys), "count") > 0).sum()
+        counts = {"examples": record["examples"], "words": record["words"], "classes": classes or math.nan}
+        rows.append({**keys, **{name: number(count, ",.0f") for name, count in counts.items()}})
+    if rows:
+        yield Table("data_statistics", "Size of the data", rows, ["task", "split", "language"])
+
+
+def distribution_tables(results: Results) -> Iterator[Table]:
+    for keys, labels in groups(_languages_only(results.labels), "task"):
+        counts = labels.groupby(["label", "split"])["count"].sum().unstack(fill_value=0)
+        totals, rows = counts.sum(), []
+        for label, by_split in counts.iterrows():
+            row: Row = {"label": str(label)}
+            for split in distinct(labels, "split"):
+                count = by_split[split]
+                share = count / totals[split] if totals[split] else 0.0
+                row[split] = Cell(f"{count:,.0f} ({share:.1%})", {"count": count, "share": share})
+            rows.append(row)
+        title = f"{keys['task']}: labels per split, all languages together"
+        yield Table(file_name("class_distribution", keys["task"]), title, rows)
+
+
+def class_f1_tables(results: Results) -> Iterator[Table]:
+    notes = Notes(results)
+    for setup, classes in groups(results.classes, "task", "model", "strategy"):
+        task, rows = setup["task"], []
+        split = results.final_split(task)
+        for keys, scores in groups(where(classes, split=split).sort_values("label"), "label"):
+            row: Row = {"label": keys["label"], "support": number(scores["support"].max(), ",.0f")}
+            # With nothing to find and nothing predicted, F1 is not 0 but undefined.
+            scores = scores[scores["support"] + scores["predictions"] > 0]
+            for epsilon in results.epsilons(task):
+                cell = average(values_of(where(scores, epsilon=epsilon), "f1"), ".1%")
+                row[budget_label(epsilon)] = cell.noted(notes.on({**setup, "epsilon": epsilon}))
+            rows.append(row)
+        if rows:
+            title = f"{', '.join(setup.values())}: {split} F1 per class in %, all languages together"
+            name = file_name("classes/f1", *setup.values())
+            yield Table(name, title, rows, notes=[SPREAD, *notes.general(task)])
+
+
+def confusion_tables(results: Results) -> Iterator[Table]:
+    notes = Notes(results)
+    for task in results.tasks:
+        for cell in results.cells(task):
+            matrix = results.mean_confusion(cell)
+            if matrix.empty:
+                continue
+            runs = len(where(results.selected, **cell))
+            style = ",.1f" if runs > 1 else ",.0f"
+            rows: list[Row] = [
+                {"gold / predicted": str(gold), **{str(k): number(n, style) for k, n in counts.items()}}
+                for gold, counts in matrix.iterrows()
+            ]
+            *setup, epsilon = cell.values()
+            title = (
+                f"{', '.join(setup)}, {budget_label(epsilon)}: {results.final_split(task)} confusion matrix"
+            )
+            legend = (
+                f"Gold labels are rows. Mean count per selected run (n = {runs}), all languages together."
+            )
+            name = file_name("classes/confusion", *setup, names.number(epsilon))
+            yield Table(name, title, rows, notes=[legend, *notes.general(task), *notes.on(cell)])
+
+
+def _languages_only(counts: pd.DataFrame) -> pd.DataFrame:
+    return counts if counts.empty else counts[counts["language"] != "mean"]

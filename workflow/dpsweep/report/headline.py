@@ -1,0 +1,23 @@
+"""The main result of a study, for the terminal."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from dpsweep.report.cells import SPREAD
+from dpsweep.report.layout import one_line
+from dpsweep.report.notes import Notes
+from dpsweep.report.results import Results
+from dpsweep.report.score_tables import score_table
+
+
+def headline(tables: Path) -> str:
+    """Each task's main score on its test split, or on validation if it has none; then the warnings."""
+    results = Results(tables)
+    parts = []
+    for task in results.tasks:
+        table = score_table(results, task, results.main_metric(task), [results.final_split(task)])
+        parts.append(replace(table, notes=[]).text())
+    parts.append(SPREAD)
+    if warnings := Notes(results).general(*results.tasks):
+        parts.append("\n".join(["Warnings", *(f"  {one_line(warning)}" for warning in warnings)]))
+    return "\n\n".join(parts)

@@ -1,0 +1,44 @@
+"""What tables and figures call things."""
+
+import math
+
+from dpsweep.study.names import slug
+
+_NAMES = {
+    "macro_f1": "macro F1",
+    "entity_f1": "entity F1",
+    "token_f1": "token F1",
+    "exact_match": "exact match",
+    "precision_at_1": "retrieval P@1",
+    "precision_at_10": "retrieval P@10",
+    "cka": "CKA",
+    "rsa": "RSA",
+    "isoscore": "IsoScore",
+    "infu": "InfU",
+    "infu_cosine": "InfU (cosine)",
+}
+
+
+def metric_label(metric: str) -> str:
+    for subset in ("answerable", "unanswerable"):
+        if metric.endswith(f"_{subset}"):
+            return f"{metric_label(metric.removesuffix(f'_{subset}'))} ({subset})"
+    return _NAMES.get(metric, metric.replace("_", " "))
+
+
+def epsilon_label(epsilon: float) -> str:
+    return "∞" if math.isinf(epsilon) else f"{epsilon:g}"
+
+
+def budget_label(epsilon: float) -> str:
+    return f"ε={epsilon_label(epsilon)}"
+
+
+def rate_label(rate: float) -> str:
+    mantissa, exponent = f"{rate:e}".split("e")
+    return f"{float(mantissa):g}e{int(exponent)}"
+
+
+def file_name(what: str, *names: str) -> str:
+    """No slug holds a '+', so different names never share a file."""
+    return f"{what}-{'+'.join(slug(name) for name in names)}"

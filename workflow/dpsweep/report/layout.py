@@ -1,0 +1,142 @@
+"""One table, laid out as CSV, Markdown, LaTeX and plain text."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+from rich.cells import cell_len
+
+from dpsweep.files import atomic
+from dpsweep.report.cells import Cell
+from dpsweep.report.formats import write_csv
+
+Row = dict[str, str | Cell]
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    # After \\, a bare [ or * would be read as part of the line break.
+    **{character: f"{{{character}}}" for character in "[]*"},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    "–": "--",
+    "†": r"\dag{}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "≤": r"$\leq$",
+    "∞": r"$\infty$",
+    "ε": r"$\varepsilon$",
+    "δ": r"$\delta$",
+}
+
+
+@dataclass
+class Table:
+    """Text cells are set left and `Cell`s right. The `keys` lead each row and are not repeated."""
+
+    name: str
+    title: str
+    rows: list[Row]
+    keys: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def write(self, folder: Path) -> None:
+        write_csv(self.numbers(), folder / f"{self.name}.csv")
+        for suffix, text in (("md", self.markdown()), ("tex", self.latex())):
+            with atomic(folder / f"{self.name}.{suffix}") as temporary:
+                temporary.write_text(text, encoding="utf-8", newline="\n")
+
+    def numbers(self) -> pd.DataFrame:
+        """Every key on every row, and the unrounded numbers in columns of their own."""
+        columns: dict[str, list[object]] = {}
+        for name in self._columns():
+            cells = [_as_cell(row.get(name, Cell(""))) for row in self.rows]
+            # Spreadsheets guess the encoding of a CSV, so these headers are ASCII.
+            header = re.sub("^ε(?==|$)", "epsilon", name).replace("=∞", "=inf")
+            for suffix in dict.fromkeys(suffix for cell in cells for suffix in cell.values):
+                columns[f"{header} {suffix}" if suffix else header] = [c.values.get(suffix) for c in cells]
+            if any(cell.notes for cell in cells):
+                columns[f"{header} note"] = [" ".join(cell.notes) for cell in cells]
+        return pd.DataFrame(columns, dtype=object)
+
+    def markdown(self) -> str:
+        title, grid, right, notes = self._arrange()
+        lines = _padded([[_markdown(text) for text in row] for row in grid], right)
+        rule = [
+            "-" * (cell_len(text) - 1) + (":" if r else "-") for text, r in zip(lines[0], right, strict=True)
+        ]
+        body = "\n".join(f"| {' | '.join(row)} |" for row in [lines[0], rule, *lines[1:]])
+        return "\n\n".join([f"**{_markdown(title)}**", body, *map(_markdown, notes)]) + "\n"
+
+    def latex(self) -> str:
+        """A box with no float and no packages, so that it fits in any table environment."""
+        title, grid, right, notes = self._arrange()
+        lines = [f"% {title}", r"\begin{tabular}{@{}l@{}}"]
+        lines += [rf"\begin{{tabular}}{{{''.join('r' if r else 'l' for r in right)}}}", r"\hline"]
+        for index, row in enumerate(grid):
+            lines.append(" & ".join(map(_latex, row)) + (r" \\" if index else r" \\ \hline"))
+        lines += [r"\hline", r"\end{tabular} \\"]
+        for note in [f"{title}.", *notes]:
+            lines.append(rf"\parbox[t]{{0.9\linewidth}}{{\footnotesize\strut {_latex(note)}\strut}} \\")
+        return "\n".join([*lines, r"\end{tabular}%", ""])
+
+    def text(self) -> str:
+        title, grid, right, notes = self._arrange()
+        return "\n".join([title, *("  " + "  ".join(row).rstrip() for row in _padded(grid, right)), *notes])
+
+    def _columns(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows for name in row))
+
+    def _arrange(self) -> tuple[str, list[list[str]], list[bool], list[str]]:
+        """Title, header and rows, right alignment and notes. A key with one value moves to the title."""
+        texts = [{name: _as_cell(cell) for name, cell in row.items()} for row in self.rows]
+        constant = [key for key in self.keys[:-1] if len({row[key].text for row in texts}) == 1]
+        shown = "; ".join(f"{key} {texts[0][key].text}" for key in constant)
+        columns = [name for name in self._columns() if name not in constant]
+        marks = list(dict.fromkeys(note for row in texts for cell in row.values() for note in cell.notes))
+        grid, previous = [columns], None
+        for row in texts:
+            line, repeats = [], previous is not None
+            for name in columns:
+                cell = row.get(name, Cell(""))
+                repeats = repeats and name in self.keys and previous is not None and previous[name] == cell
+                mark = ",".join(str(marks.index(note) + 1) for note in cell.notes)
+                line.append("" if repeats else f"{cell.text} †{mark}" if mark else cell.text)
+            grid.append(line)
+            previous = row
+        right = [any(isinstance(row.get(name), Cell) for row in self.rows) for name in columns]
+        notes = [*self.notes, *(f"†{index} {note}" for index, note in enumerate(marks, 1))]
+        title = one_line(f"{self.title} ({shown})" if shown else self.title)
+        return title, [[one_line(text) for text in row] for row in grid], right, [*map(one_line, notes)]
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
+
+
+def _as_cell(cell: str | Cell) -> Cell:
+    return cell if isinstance(cell, Cell) else Cell(cell, {"": cell})
+
+
+def _padded(grid: list[list[str]], right: list[bool]) -> list[list[str]]:
+    widths = [max(3, *map(cell_len, column)) for column in zip(*grid, strict=True)]
+
+    def pad(text: str, width: int, to_right: bool) -> str:
+        space = " " * (width - cell_len(text))
+        return space + text if to_right else text + space
+
+    return [list(map(pad, row, widths, right)) for row in grid]
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", text)
+
+
+def _latex(text: str) -> str:
+    escaped = "".join(_LATEX.get(character, character) for character in text.replace("--", "-\0-"))
+    return escaped.replace("\0", "{}")

@@ -1,0 +1,140 @@
+"""The tidy tables of a study, and the selections and averages that tables and figures share."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dpsweep.errors import UserError
+from dpsweep.report.formats import read_csv
+
+CELL = ["task", "model", "strategy", "epsilon"]
+COMPRESSION_METRICS = ["precision_at_1", "precision_at_10", "cka", "isoscore", "rsa"]
+INFLUENCE_METRICS = ["infu", "infu_cosine", "influence_margin"]
+MAX_CLASSES = 30
+
+# Each main metric, with the one that shows a failure which it can hide.
+_COMPANIONS = {
+    "accuracy": "macro_f1",
+    "macro_f1": "accuracy",
+    "entity_f1": "macro_f1",
+    "token_f1": "token_f1_answerable",
+    "exact_match": "exact_match_answerable",
+}
+
+
+class Results:
+    """One frame per tidy table, empty if its file is absent. All but `runs` hold selected runs only."""
+
+    def __init__(self, folder: Path) -> None:
+        if not (folder / "runs.csv").is_file():
+            raise UserError(f"{folder} has no runs.csv. Run the study first, or name its tables folder.")
+        self.runs = read_csv(folder / "runs.csv")
+        self.selected = where(self.runs, selected=True, status="done")
+        self.summary = self._read(folder / "summary.csv")
+        self.scores = self._read(folder / "scores.csv")
+        self.curves = self._read(folder / "curves.csv")
+        self.classes = self._read(folder / "classes.csv")
+        self.confusion = self._read(folder / "confusion.csv")
+        self.baselines = self._read(folder / "baselines.csv")
+        self.data = self._read(folder / "data.csv")
+        self.labels = self._read(folder / "labels.csv")
+        self.notes = self._read(folder / "notes.csv")
+        self.fairness = self._read(folder / "fairness.csv")
+        self.compression = self._read(folder / "compression.csv")
+        self.retrieval_curves = self._read(folder / "retrieval_curves.csv")
+        self.influence = self._read(folder / "influence.csv")
+        self.tasks = distinct(self.runs, "task")
+
+    def _read(self, path: Path) -> pd.DataFrame:
+        frame = read_csv(path) if path.is_file() else pd.DataFrame()
+        if "run" not in frame:
+            return frame
+        return frame[frame["run"].isin(["", *distinct(self.selected, "run")])]
+
+    def epsilons(self, task: str) -> list[float]:
+        return sorted(distinct(where(self.runs, task=task), "epsilon"))
+
+    def setups(self, task: str) -> list[dict[str, str]]:
+        """Each model with each strategy that was tried on the task."""
+        return [keys for keys, _ in groups(where(self.runs, task=task), "task", "model", "strategy")]
+
+    def cells(self, task: str) -> list[dict[str, Any]]:
+        return [
+            {**setup, "epsilon": epsilon}
+            for setup in self.setups(task)
+            for epsilon in sorted(distinct(where(self.runs, **setup), "epsilon"))
+        ]
+
+    def main_metric(self, task: str) -> str:
+        return next(filter(None, distinct(where(self.runs, task=task), "metric")), "accuracy")
+
+    def beside(self, task: str, metric: str) -> list[str]:
+        """The metric, and its companion if the task has it."""
+        companion = _COMPANIONS.get(metric, "")
+        return [metric] if where(self.summary, task=task, metric=companion).empty else [metric, companion]
+
+    def final_split(self, task: str) -> str:
+        return "validation" if where(self.summary, task=task, split="test").empty else "test"
+
+    def final_scores(self, task: str, metric: str) -> pd.DataFrame:
+        """One row per selected run: its mean over languages, on the test split if there is one."""
+        return where(self.scores, task=task, split=self.final_split(task), language="mean", metric=metric)
+
+    def compression_means(self, task: str) -> pd.DataFrame:
+        """One row per run, or untuned model, and metric: the mean over pairs, then corpora and layers."""
+        rows = where(self.compression, task=task, metric=COMPRESSION_METRICS)
+        keys = ["run", *CELL, "weights", "metric"]
+        return rows if rows.empty else _strict_mean(_strict_mean(rows, [*keys, "corpus", "layer"]), keys)
+
+    def mean_confusion(self, cell: dict[str, Any]) -> pd.DataFrame:
+        """Gold by predicted counts on the final split, as the mean over the cell's selected runs."""
+        rows = where(self.confusion, **cell, split=self.final_split(cell["task"]))
+        if rows.empty:
+            return pd.DataFrame()
+        everything = where(self.confusion, task=cell["task"], split=self.final_split(cell["task"]))
+        labels = sorted({*everything["gold"], *everything["predicted"]})
+        if len(labels) > MAX_CLASSES:
+            kept = everything.groupby("gold")["count"].sum().nlargest(MAX_CLASSES - 1).index
+            rest = f"({len(labels) - len(kept)} others)"
+            labels = [*sorted(kept), rest]
+            rows = rows.assign(**{s: rows[s].where(rows[s].isin(kept), rest) for s in ("gold", "predicted")})
+        counts = rows.groupby(["gold", "predicted"])["count"].sum().unstack(fill_value=0)
+        return counts.reindex(index=labels, columns=labels, fill_value=0) / rows["run"].nunique()
+
+
+def where(frame: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
+    """The rows with these values in these columns; a list allows any of its values."""
+    if frame.empty:
+        return frame
+    for column, value in wanted.items():
+        frame = frame[frame[column].isin(value) if isinstance(value, list) else frame[column] == value]
+    return frame
+
+
+def distinct(frame: pd.DataFrame, column: str) -> list[Any]:
+    """A column's values in order of appearance, which is the order of the study file."""
+    return [] if frame.empty else frame[column].dropna().drop_duplicates().tolist()
+
+
+def groups(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    if not frame.empty:
+        for values, rows in frame.groupby(list(columns), sort=False, dropna=False):
+            yield dict(zip(columns, values, strict=True)), rows
+
+
+def finite(frame: pd.DataFrame, column: str = "value") -> pd.DataFrame:
+    return frame if frame.empty else frame[np.isfinite(frame[column])]
+
+
+def values_of(frame: pd.DataFrame, column: str = "value") -> np.ndarray:
+    """A column's finite numbers."""
+    return np.empty(0) if frame.empty else finite(frame, column)[column].to_numpy(dtype=float)
+
+
+def _strict_mean(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    # Skipping an undefined pair would compare runs on different sets of languages.
+    totals = frame.groupby(keys, sort=False, dropna=False)["value"].agg(["mean", "count", "size"])
+    return totals["mean"].where(totals["count"] == totals["size"]).rename("value").reset_index()

@@ -1,0 +1,179 @@
+"""Figures of task scores."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.ticker import MaxNLocator
+
+from dpsweep.report.drawing import (
+    Drawing,
+    against_budget,
+    budget_looks,
+    describe,
+    drawable,
+    heatmap,
+    legend,
+    looks,
+    panels,
+    reference_lines,
+    series,
+)
+from dpsweep.report.labels import budget_label, file_name, metric_label, rate_label
+from dpsweep.report.results import CELL, Results, distinct, finite, groups, where
+
+
+def score_figures(results: Results) -> Iterator[Drawing]:
+    styles = looks(distinct(results.runs, "strategy"))
+    for task in results.tasks:
+        split, metrics = results.final_split(task), results.beside(task, results.main_metric(task))
+        wanted = {"task": task, "split": split, "language": "mean", "metric": metrics}
+        scores, baselines = finite(where(results.scores, **wanted)), where(results.baselines, **wanted)
+        if scores.empty:
+            continue
+        models = distinct(scores, "model")
+        title = f"{task}: {split} score against privacy (mean ± SD over runs)"
+        figure, axes = panels(title, len(metrics) * len(models), max(len(models), 2), sharey=True)
+        entries = {name: styles[name] for name in distinct(scores, "strategy")}
+        for ax, (metric, model) in zip(axes, product(metrics, models), strict=True):
+            against_budget(
+                ax, where(scores, metric=metric, model=model), results.epsilons(task), "strategy", styles
+            )
+            entries |= reference_lines(ax, where(baselines, metric=metric), "baseline")
+            describe(ax, model, y=metric_label(metric))
+        legend(figure, entries)
+        data = scores if baselines.empty else pd.concat([scores, baselines])
+        yield Drawing(file_name("score", task), figure, data)
+
+
+def language_figures(results: Results) -> Iterator[Drawing]:
+    for task in results.tasks:
+        split, metric = results.final_split(task), results.main_metric(task)
+        scores = finite(where(results.scores, task=task, split=split, metric=metric))
+        languages = [language for language in distinct(scores, "language") if language != "mean"]
+        if len(languages) < 2:
+            continue
+        scores, styles = where(scores, language=languages), looks(languages)
+        parts = list(groups(scores, "model", "strategy"))
+        figure, axes = panels(
+            f"{task}: {split} score by language (mean ± SD over runs)", len(parts), 4, sharey=True
+        )
+        for ax, (keys, rows) in zip(axes, parts, strict=True):
+            against_budget(ax, rows, results.epsilons(task), "language", styles)
+            describe(ax, ", ".join(keys.values()), y=metric_label(metric))
+        legend(figure, styles)
+        yield Drawing(file_name("languages", task), figure, scores)
+
+
+def strategy_figure(results: Results) -> Iterator[Drawing]:
+    """Every task side by side, by macro F1 where it has one."""
+    if all(len(results.setups(task)) < 2 for task in results.tasks):
+        return
+    parts = []
+    for task in results.tasks:
+        metric = results.main_metric(task) if results.final_scores(task, "macro_f1").empty else "macro_f1"
+        if not (rows := finite(results.final_scores(task, metric))).empty:
+            parts.append(rows.assign(series=f"{task}: {results.final_split(task)} {metric_label(metric)}"))
+    if not parts:
+        return
+    scores = pd.concat(parts, ignore_index=True)
+    scores["setup"] = scores.groupby(["model", "strategy"], sort=False).ngroup()
+    setups = [drawable("\n".join(keys.values())) for keys, _ in groups(scores, "model", "strategy")]
+    epsilons = sorted(distinct(scores, "epsilon"), reverse=True)
+    colours = {name: look["color"] for name, look in looks(distinct(scores, "series")).items()}
+    longest = max(len(line) for setup in setups for line in setup.split("\n"))
+    width = len(setups) * max(0.14 * len(colours), 0.07 * longest + 0.15) + 1
+    figure, axes = panels(
+        "Score by strategy (mean ± SD over runs)", len(epsilons), 1, (width, 1.9), sharey=True
+    )
+    bars = {"x": "setup", "y": "value", "hue": "series", "order": range(len(setups)), "hue_order": [*colours]}
+    for ax, epsilon in zip(axes, epsilons, strict=True):
+        rows = where(scores, epsilon=epsilon)
+        sns.barplot(
+            rows,
+            **bars,
+            palette=colours,
+            saturation=1,
+            errorbar="sd",
+            err_kws={"linewidth": 0.8},
+            legend=False,
+            ax=ax,
+        )
+        ax.set_xticks(range(len(setups)), setups)
+        describe(ax, budget_label(epsilon), "", "score")
+    legend(figure, {name: {"color": colour, "linewidth": 6} for name, colour in colours.items()})
+    yield Drawing("strategies", figure, scores.drop(columns=["series", "setup"]))
+
+
+def learning_rate_figures(results: Results) -> Iterator[Drawing]:
+    """The one figure that also shows the runs which were not selected."""
+    for task in results.tasks:
+        runs = finite(where(results.runs, task=task, status="done"), "validation_score")
+        if all(rows["learning_rate"].nunique() < 2 for _, rows in groups(runs, *CELL)):
+            continue
+        runs = runs[
+            ["run", *CELL, "learning_rate", "seed", "variant", "selected", "metric", "validation_score"]
+        ]
+        parts, styles = (
+            list(groups(runs, "model", "strategy", "variant")),
+            budget_looks(results.epsilons(task)),
+        )
+        title = f"{task}: validation score against learning rate (mean ± SD over seeds)"
+        figure, axes = panels(title, len(parts), 4, sharey=True)
+        for ax, (keys, rows) in zip(axes, parts, strict=True):
+            points = rows.assign(place=np.log10(rows["learning_rate"]), value=rows["validation_score"])
+            series(ax, points, "place", "epsilon", styles)
+            rates = sorted(distinct(rows, "learning_rate"))
+            ax.set_xticks(np.log10(rates), [*map(rate_label, rates)], rotation=90, fontsize=7)
+            name = ", ".join(filter(None, keys.values()))
+            describe(ax, name, "learning rate (log scale)", metric_label(results.main_metric(task)))
+        legend(figure, styles)
+        yield Drawing(file_name("learning_rates", task), figure, runs)
+
+
+def training_figures(results: Results) -> Iterator[Drawing]:
+    for task in results.tasks:
+        metric = results.main_metric(task)
+        curves = finite(where(results.curves, task=task, language="mean", metric=metric))
+        if len(distinct(curves, "step")) < 2:
+            continue
+        parts, styles = (
+            list(groups(curves, "model", "strategy", "variant")),
+            budget_looks(results.epsilons(task)),
+        )
+        title = f"{task}: validation score during training (mean ± SD over runs)"
+        figure, axes = panels(title, len(parts), 4, sharey=True)
+        for ax, (keys, rows) in zip(axes, parts, strict=True):
+            series(ax, rows, "step", "epsilon", styles, band=True)
+            ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+            describe(ax, ", ".join(filter(None, keys.values())), "step", metric_label(metric))
+        legend(figure, styles)
+        yield Drawing(file_name("training", task), figure, curves)
+
+
+def confusion_figures(results: Results) -> Iterator[Drawing]:
+    for keys, _ in groups(results.confusion, "task", "model"):
+        task, model = keys.values()
+        cells = [cell for cell in results.cells(task) if cell["model"] == model]
+        matrices = [(cell, matrix) for cell in cells if not (matrix := results.mean_confusion(cell)).empty]
+        if not matrices:
+            continue
+        budgets = len(results.epsilons(task))
+        title = (
+            f"{task}, {model}: {results.final_split(task)} confusion, gold in rows and predictions in columns"
+        )
+        figure, axes = panels(title, len(matrices), math.ceil(budgets / math.ceil(budgets / 4)), (3.0, 2.8))
+        records = []
+        for ax, (cell, matrix) in zip(axes, matrices, strict=True):
+            shares = matrix.div(matrix.sum(axis=1), axis=0)
+            image = heatmap(ax, shares, 0, 1)
+            describe(ax, f"{cell['strategy']}, {budget_label(cell['epsilon'])}")
+            pairs = zip(
+                product(matrix.index, repeat=2), matrix.to_numpy().flat, shares.to_numpy().flat, strict=True
+            )
+            records += [{**cell, "gold": g, "predicted": p, "mean": n, "value": s} for (g, p), n, s in pairs]
+        figure.colorbar(image, ax=axes, label="share of the gold class", aspect=40)
+        yield Drawing(file_name("confusion", task, model), figure, pd.DataFrame(records))

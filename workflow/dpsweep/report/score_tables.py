@@ -1,0 +1,128 @@
+"""Scores by language and budget, and the best strategy for each budget."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dpsweep.report.cells import SPREAD, average, epsilon_cell, estimate, number
+from dpsweep.report.labels import budget_label, file_name, metric_label
+from dpsweep.report.layout import Row, Table
+from dpsweep.report.notes import Notes
+from dpsweep.report.results import Results, distinct, groups, values_of, where
+from dpsweep.report.statistics import welch_p
+
+SPLITS = ["validation", "test"]
+
+
+def score_tables(results: Results) -> Iterator[Table]:
+    for task in results.tasks:
+        measured = distinct(where(results.summary, task=task, split=SPLITS), "metric")
+        for metric in dict.fromkeys([results.main_metric(task), *measured]):
+            yield score_table(results, task, metric, SPLITS)
+
+
+def score_table(results: Results, task: str, metric: str, splits: list[str]) -> Table:
+    notes, summary = Notes(results), where(results.summary, task=task)
+    scores = _lookup(summary, "model", "strategy", "epsilon", "split", "metric", "language")
+    baselines = _lookup(where(results.baselines, task=task), "baseline", "split", "metric", "language")
+    lines = _lines(results, task, metric, splits)
+    rows = []
+    for setup in results.setups(task):
+        model, strategy = setup["model"], setup["strategy"]
+        tried = distinct(where(results.runs, **setup), "epsilon")
+        for split, name, language, shown in lines:
+            row: Row = {"model": model, "strategy": strategy, "split": split}
+            row |= {"metric": metric_label(name), "language": shown}
+            for epsilon in results.epsilons(task):
+                found = scores.get((model, strategy, epsilon, split, name, language))
+                mean, std, n = (found["mean"], found["std"], found["n"]) if found else (math.nan, math.nan, 0)
+                warnings = notes.on({**setup, "epsilon": epsilon}) if epsilon in tried else []
+                row[budget_label(epsilon)] = estimate(mean, std, int(n), _style(name)).noted(warnings)
+            for baseline in ("majority", "random"):
+                if found := baselines.get((baseline, split, name, language)):
+                    row[baseline] = number(found["value"], _style(name))
+            rows.append(row)
+    keys = ["model", "strategy", "split", "metric", "language"]
+    title = f"{task}: {metric_label(metric)}{'' if metric == 'loss' else ' in %'}"
+    return Table(file_name(metric, task), title, rows, keys, [SPREAD, *notes.general(task)])
+
+
+def best_strategy_table(results: Results) -> Iterator[Table]:
+    notes, rows, compared = Notes(results), [], []
+    for task in results.tasks:
+        metric, split = results.main_metric(task), results.final_split(task)
+        scores, sign = results.final_scores(task, metric), -1 if metric == "loss" else 1
+        for epsilon in results.epsilons(task):
+            candidates = [
+                (sign * validation.mean(), cell, runs)
+                for cell, runs in groups(
+                    where(results.selected, task=task, epsilon=epsilon),
+                    "task",
+                    "model",
+                    "strategy",
+                    "epsilon",
+                )
+                if len(validation := values_of(runs, "validation_score"))
+            ]
+            if len(candidates) < 2:
+                continue
+            top = sorted(candidates, key=lambda candidate: -candidate[0])[:2]
+            samples = [values_of(where(scores, **cell)) for _, cell, _ in top]
+            row: Row = {"task": task, "metric": f"{split} {metric_label(metric)}", "ε": epsilon_cell(epsilon)}
+            for place, (_, cell, _), sample in zip(("best", "second"), top, samples, strict=True):
+                row[place] = f"{cell['model']}, {cell['strategy']}"
+                row[f"{place} score"] = average(sample, _style(metric)).noted(notes.on(cell))
+            margin = sign * (samples[0].mean() - samples[1].mean()) if all(map(len, samples)) else math.nan
+            p = welch_p(*samples)
+            row |= {"margin": number(margin, "+" + _style(metric)), "p": number(p, ".2g")}
+            row["told apart"] = _verdict(samples, margin, p)
+            if any(runs["seed"].duplicated().any() for _, _, runs in top):
+                row["p"] = number(p, ".2g").noted(["Some of these runs share a seed, so p is only a guide."])
+            rows.append(row)
+            compared.append(task)
+    if rows:
+        legend = (
+            "Ranked on validation, so the margin on test can be negative. Scores in %. p is from Welch's "
+            "two-sided t-test over runs, read at 0.05 with no correction for the number of rows."
+        )
+        title = "Best strategy for each task and budget"
+        yield Table(
+            "best_strategy",
+            title,
+            rows,
+            ["task", "metric", "ε"],
+            [SPREAD, legend, *notes.general(*set(compared))],
+        )
+
+
+def _lines(results: Results, task: str, metric: str, splits: list[str]) -> list[tuple[str, str, str, str]]:
+    """Split, metric, language and the language as shown. The companion metric gets its mean only."""
+    lines = []
+    for split in splits:
+        rows = where(results.summary, task=task, split=split, metric=metric)
+        languages = [language for language in distinct(rows, "language") if language != "mean"]
+        whole = "mean" if len(languages) > 1 else "all" if languages in ([], ["und"]) else languages[0]
+        if len(languages) > 1:
+            lines += [(split, metric, language, language) for language in languages]
+        if not rows.empty:
+            lines += [(split, name, "mean", whole) for name in results.beside(task, metric)]
+    return lines or [(splits[0], metric, "mean", "all")]
+
+
+def _verdict(samples: list[np.ndarray], margin: float, p: float) -> str:
+    if min(map(len, samples)) < 2:
+        return "too few runs"
+    if math.isnan(p):
+        return "no" if abs(margin) < 1e-12 else "no spread to test"
+    return "no" if p >= 0.05 else "yes" if margin > 0 else "yes, second ahead"
+
+
+def _style(metric: str) -> str:
+    return ".3f" if metric == "loss" else ".1%"
+
+
+def _lookup(frame: pd.DataFrame, *keys: str) -> dict[tuple, dict[str, Any]]:
+    return {tuple(row[key] for key in keys): row for row in frame.to_dict("records")}
