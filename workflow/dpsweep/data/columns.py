@@ -13,7 +13,7 @@ USUAL_NAMES = {
     "text_pair": "text_pair hypothesis sentence2 text_b",
     "label": "label gold_label labels class category target sentiment",
     "words": "words tokens form word token text sentence",
-    "tags": "tags tag labels label ner_tags ner upos pos_tags pos",
+    "tags": "ner_tags upos tags tag ner labels label pos_tags pos",
     "question": "question query",
     "context": "context passage paragraph",
     "answers": "answers answer answer_text",
@@ -76,7 +76,7 @@ class Roles:
                 raise UserError(f"{path} has two columns named '{matches[0]}'. Rename one.")
             if matches:
                 found[role] = matches[0]
-                if len(matches) > 1 and found[role] not in ("form", "ner_tags"):
+                if len(matches) > 1 and plain(matches[0]) != role:
                     notes.append(
                         f"{path.name.removesuffix('.gz')}: the {role} column is '{matches[0]}', not "
                         f"'{matches[1]}'. To choose, set columns: {{{role}: NAME}}."
@@ -86,8 +86,8 @@ class Roles:
                 problem = (
                     f"has no column '{self.named[role]}' (columns.{role}). {suggest(self.named[role], shown)}"
                     if role in self.named
-                    else f"has no column with a usual name for the {role}. Its columns are: {', '.join(shown)}. "
-                    f"Add a header row, or name the column with columns: {{{role}: NAME}}."
+                    else f"has no column with a usual name for the {role}. Its columns are: "
+                    f"{', '.join(shown)}. Add a header row, or name it with columns: {{{role}: NAME}}."
                 )
                 raise UserError(f"{path} {problem}")
         required = [found[role] for role in (*REQUIRED[self.kind], "text_pair") if role in found]

@@ -62,6 +62,8 @@ def download(url: str, path: Path, sha256: str | None = None) -> None:
         path.parent, "", registry={path.name: sha256}, urls={path.name: url}, retry_if_failed=RETRIES
     )
     registry.fetch(path.name, downloader=pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT_SECONDS))
+    # pooch leaves a file that only its owner can read, and data folders are often shared.
+    path.chmod(path.parent.stat().st_mode & 0o666)
 
 
 def read_stream(url: str, read: Callable[[Any], T]) -> T:

@@ -45,7 +45,8 @@ def check_translations(files: list[list[Example]], part: Part) -> None:
         if keys != first.keys():
             raise UserError(
                 f"{files[0][0].path} ({len(first):,} examples) and {examples[0].path} ({len(keys):,}) "
-                f"should be translations, but '{min(keys ^ first.keys())}' is in only one. Use files of one release."
+                f"should be translations, but '{min(keys ^ first.keys())}' is in only one. "
+                "Use files of one release."
             )
         for example in examples if part.aligned_by == "row" else []:
             other = first[example.fields["translation"]]

@@ -42,6 +42,11 @@ def find(source: Source, data_dir: Path) -> Path:
         return require(catalog_part(source).file, data_dir)
     if not source.path.exists():
         raise UserError(f"The {source.split} file {source.path} does not exist.")
+    if source.split == "validation" and is_imdb(source.path):
+        raise UserError(
+            f"{source.path} is a folder or an archive, not a validation file. For IMDb, name the catalog's "
+            "'imdb', which holds out a part of train."
+        )
     return source.path
 
 

@@ -6,11 +6,12 @@ import math
 import re
 import unicodedata
 import warnings
+from functools import lru_cache
 from typing import Any
 
 MAX_CHARACTERS = 1_000_000
 SPACES = " \t\r\n\xa0"
-WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+FLOAT = re.compile(r"-?[0-9]{1,15}(\.0+|(\.[0-9]+)?[eE][+-][0-9]{2})")
 
 
 class BadValue(Exception):
@@ -18,6 +19,8 @@ class BadValue(Exception):
 
 
 def exact_text(value: Any) -> str:
+    if isinstance(value, str) and value.isascii() and len(value) <= MAX_CHARACTERS:
+        return value  # The usual case, met once per word.
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, list | tuple | dict | bytes):
@@ -47,10 +50,16 @@ def as_name(value: Any) -> str:
 
 def as_label(value: Any) -> str:
     """`1` and `1.0` are one label, and so are the spellings that programs give true and false."""
-    label = as_name(value)
+    return _one_spelling(as_name(value))
+
+
+@lru_cache(maxsize=10_000)
+def _one_spelling(label: str) -> str:
     if label in ("True", "TRUE", "False", "FALSE"):
         return label.lower()
-    return match[1] if (match := WHOLE_NUMBER.fullmatch(label)) else label
+    if label.isdecimal():
+        return unicodedata.normalize("NFKC", label)  # Full-width digits.
+    return str(int(float(label))) if FLOAT.fullmatch(label) and float(label).is_integer() else label
 
 
 def nested(value: Any) -> Any:

@@ -34,7 +34,7 @@ def _find(name_or_path: str, data_dir: Path) -> Path:
         return require(VECTORS[name_or_path], data_dir)
     if not Path(name_or_path).is_file():
         raise UserError(
-            f"The vectors '{name_or_path}' are no file and not in the catalog. {suggest(name_or_path, VECTORS)}"
+            f"The vectors '{name_or_path}' are no file or catalog name. {suggest(name_or_path, VECTORS)}"
         )
     return Path(name_or_path)
 
@@ -104,8 +104,8 @@ def _parse(lines: Iterable[bytes], path: Path) -> "dict[str, np.ndarray]":
         # A few words of the larger GloVe sets hold spaces, such as ". . .".
         if not size or len(cells) <= size or (len(word) > 1 and _is_number(word[-1])):
             raise UserError(
-                f"{path}, line {number}: expected a word and {size or 'its'} numbers, found {len(cells) - 1}. "
-                "Vectors must be GloVe or word2vec text."
+                f"{path}, line {number}: expected a word and {size or 'its'} numbers, "
+                f"found {len(cells) - 1}. Vectors must be GloVe or word2vec text."
             )
         try:
             with np.errstate(over="ignore"):
@@ -136,6 +136,6 @@ def read_vectors(name_or_path: str, data_dir: Path) -> "tuple[list[str], np.ndar
         if matrix.shape != expected:
             raise UserError(
                 f"{path} holds {len(matrix):,} words of {matrix.shape[1]} numbers, but {name_or_path} has "
-                f"{expected[0]:,} of {expected[1]}. Replace it, or name it by its path as vectors of your own."
+                f"{expected[0]:,} of {expected[1]}. Replace it, or give its path in place of the name."
             )
     return list(vectors), matrix

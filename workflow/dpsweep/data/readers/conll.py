@@ -13,18 +13,19 @@ Line = tuple[int, list[str]]
 
 
 def _cells(line: str) -> list[str]:
-    cells = line.split("\t" if "\t" in line.strip() else " ")
-    return [cell.strip(" \t\r") for cell in cells if cell.strip(" \t\r")] if line.strip() else []
+    cells = line.split("\t" if "\t" in line else " ")
+    return [word for cell in cells if (word := cell.strip(" "))] if line.strip() else []
 
 
 def _sentences(lines: list[str], roles: Roles, table: Table) -> list[list[Line]]:
+    lines = [line.strip(" \t\r") for line in lines]
     split = [_cells(line) for line in lines]
     certain = [cells for cells in split if cells and not cells[0].startswith(("#", "-DOCSTART-"))]
     if not certain:
         return []
     width = Counter(len(cells) for cells in certain).most_common(1)[0][0]
     tags = {cells[-1] for cells in certain} | {"#"}
-    has_tabs = any("\t" in line.strip() for line in lines)
+    has_tabs = any("\t" in line for line in lines)
     sentences: list[list[Line]] = [[]]
     for number, (line, cells) in enumerate(zip(lines, split, strict=True), 1):
         if not cells or cells[0] == "-DOCSTART-":
@@ -32,7 +33,7 @@ def _sentences(lines: list[str], roles: Roles, table: Table) -> list[list[Line]]
             continue
         if cells is certain[0] and roles.found_in(cells) == 2 and not cells[-1].isdigit():
             continue  # A header.
-        if cells[0].startswith("#") and "\t" not in line.strip():
+        if cells[0].startswith("#") and "\t" not in line:
             # `#` and hashtags are words too, but then the line looks like every other.
             like_a_word = len(cells) == width and "=" not in cells and not has_tabs
             if not like_a_word or not (sentences[-1] or cells[-1] in tags):

@@ -24,7 +24,7 @@ def read_conllu(text: str, table: Table) -> Table:
             name: [None if word[index].strip() == "_" else word[index] for word in words]
             for name, index in (("upos", 3), ("xpos", 4))
         }
-        values = {**comments, "form": [word[1] for word in words], **tags}
+        values = {**comments, "words": [word[1] for word in words], **tags}
         rows.append(Row(f"line {lines[0]}", values, word_lines=lines))
         # A document's id holds for all its sentences.
         comments, words, lines = {key: comments[key] for key in comments.keys() & {"newdoc id"}}, [], []

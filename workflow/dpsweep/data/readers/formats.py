@@ -31,7 +31,7 @@ UNREADABLE = {
 
 def _read_text(text: str, roles: Roles, table: Table) -> Table:
     suffix = Path(table.name).suffix.lower()
-    if JSON_START.match(text) or (suffix in (".json", ".jsonl", ".ndjson") and text.lstrip()[:1] in "[{"):
+    if JSON_START.match(text) or suffix in (".json", ".jsonl", ".ndjson"):
         return read_json_rows(text, table, lists_are_cells=roles.kind == "tagging")
     lines = split_lines(text)
     first = next((line for line in lines if line.strip() and not line.startswith("#")), "")

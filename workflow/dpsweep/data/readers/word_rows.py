@@ -34,6 +34,8 @@ def join_word_rows(table: Table, roles: Roles) -> Table:
     keys = [key for key in (sentence_id, columns.get("group"), columns.get("language")) if key]
     sentences: list[Row] = []
     for row in table.rows:
+        if words not in row.values or tags not in row.values:
+            raise UserError(f"{table.path}, {row.place}: the row needs both '{words}' and '{tags}'.")
         # A blank id continues the sentence above, as in merged cells.
         changed = sentences and any(
             row.values.get(key) not in (None, "", sentences[-1].values.get(key)) for key in keys

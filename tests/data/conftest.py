@@ -1,0 +1,65 @@
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+from types import SimpleNamespace
+
+import pyarrow.parquet as pq
+import pytest
+
+from dpsweep.data import download
+from dpsweep.data.prepare import prepare
+from dpsweep.data.sources import Source
+from dpsweep.files import read_json
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def prepared(tmp_path):
+    """Prepares a list of sources, or one file of a user's own."""
+    numbers = count()
+
+    def prepared(sources, kind="classification", split="train", **settings):
+        out = tmp_path / f"out{next(numbers)}"
+        out.mkdir()
+        if not isinstance(sources, list):
+            sources = [Source(split=split, path=sources)]
+        defaults = {"labels": None, "columns": {}, "limit": None, "data_dir": tmp_path}
+        prepare(kind=kind, sources=sources, out=out, **(defaults | settings))
+        columns = pq.read_table(out / "examples.parquet").to_pydict()
+        return SimpleNamespace(**columns, summary=read_json(out / "summary.json"), out=out)
+
+    return prepared
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Serves tmp_path/served on loopback. The first `cut` answers break off halfway."""
+    state = SimpleNamespace(requests=[], cut=0)
+
+    class Handler(SimpleHTTPRequestHandler):
+        def copyfile(self, source, output):
+            content = source.read()
+            state.requests.append(self.path)
+            output.write(content[: len(content) // 2] if len(state.requests) <= state.cut else content)
+
+        def log_message(self, *arguments):
+            pass
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(download, "RETRIES", 0)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path / "served")) as httpd:
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        state.url = f"http://127.0.0.1:{httpd.server_port}"
+        yield state
+        httpd.shutdown()
