@@ -42,7 +42,7 @@ def compression_figures(results: Results) -> Iterator[Drawing]:
         for keys, means in groups(results.compression_means(task), "model"):
             scores = where(results.final_scores(task, main), **keys)
             data = (
-                pd.concat([scores.assign(weights="fine-tuned")[means.columns], means])
+                pd.concat([scores.assign(weights="fine-tuned")[means.columns], means], ignore_index=True)
                 if len(scores)
                 else means
             )

@@ -87,7 +87,7 @@ def fairness_tables(results: Results) -> Iterator[Table]:
             for measure in distinct(fairness, "measure"):
                 for cell in results.cells(task):
                     runs = where(fairness, split=split, measure=measure, **cell)
-                    style = ".3g" if measure == "loss_variance" else ".3f"
+                    style = "#.3g" if measure == "loss_variance" else ".3f"
                     row: Row = {"split": split, "measure": metric_label(measure), **cell_keys(cell)}
                     row |= {"value": average(values_of(runs), style), "interval": _interval(runs, style)}
                     worst = runs.loc[runs["worst_language"] != "", "worst_language"].value_counts(sort=False)
@@ -112,9 +112,12 @@ def _rows_by_weights(results: Results, task: str, columns: dict[str, pd.DataFram
         untuned = [{"model": model, "weights": weights} for weights in ("random", "pretrained")]
         for keys in (keys for keys in untuned if not where(measured, **keys).empty):
             row: Row = {"model": model, "strategy": f"({keys['weights']})", "ε": Cell("")}
-            rows.append(row | {n: average(values_of(where(c, **keys)), ".3f") for n, c in columns.items()})
-        for cell in results.cells(task):
-            if cell["model"] == model and not where(measured, model=model).empty:
-                values = {name: values_of(where(column, **cell)) for name, column in columns.items()}
-                rows.append(cell_keys(cell) | {name: average(v, ".3f") for name, v in values.items()})
+            for name, column in columns.items():
+                cell = average(values_of(where(column, **keys)), ".3f")
+                row[name] = Cell(cell.text, {"mean": cell.values["mean"]})  # One model, so no n.
+            rows.append(row)
+        for keys in results.cells(task):
+            if keys["model"] == model and not where(measured, model=model).empty:
+                values = {name: values_of(where(column, **keys)) for name, column in columns.items()}
+                rows.append(cell_keys(keys) | {name: average(v, ".3f") for name, v in values.items()})
     return rows

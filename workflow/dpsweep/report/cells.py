@@ -9,7 +9,7 @@ import numpy as np
 from dpsweep.report.labels import epsilon_label
 
 MISSING = "–"
-SPREAD = "Mean ± sample standard deviation (n) over the selected runs."
+SPREAD = "Mean ± sample standard deviation over n selected runs; n is in brackets where it varies."
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,10 @@ class Cell:
     text: str
     values: dict[str, Any] = field(default_factory=dict)  # what the CSV holds, by suffix of the column
     notes: tuple[str, ...] = ()
+
+    @property
+    def runs(self) -> int:
+        return self.values.get("n", 0)
 
     def noted(self, notes: list[str]) -> "Cell":
         return replace(self, notes=tuple(notes))
@@ -33,7 +37,7 @@ def epsilon_cell(epsilon: float) -> Cell:
 
 def estimate(mean: float, std: float, n: int, style: str) -> Cell:
     spread = f" ± {_rounded(std, style)}" if math.isfinite(std) else ""
-    text = MISSING if math.isnan(mean) else f"{_rounded(mean, style)}{spread} ({n})"
+    text = MISSING if math.isnan(mean) else f"{_rounded(mean, style)}{spread}"
     return Cell(text, {"mean": mean, "std": std, "n": n})
 
 

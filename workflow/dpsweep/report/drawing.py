@@ -1,6 +1,7 @@
 """The look that all figures share, and how one is saved."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -57,6 +58,8 @@ def style() -> AbstractContextManager:
     settings: dict[Any, Any] = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
     settings |= sns.axes_style("whitegrid") | sns.plotting_context("paper")
     settings |= {"font.family": _fonts(), "pdf.fonttype": 42, "grid.color": "0.92", "image.cmap": "viridis"}
+    settings |= {"figure.constrained_layout.w_pad": 0.08, "figure.constrained_layout.h_pad": 0.05}
+    settings["axes.titley"] = 1.0  # Finding a title's place measures every tick label again.
     return mpl.rc_context(settings | {"text.parse_math": False, "axes.formatter.useoffset": False})
 
 
@@ -67,7 +70,8 @@ def panels(
     rows = math.ceil(count / columns)
     figure = Figure((max(size[0] * columns, 5.5), size[1] * rows + 0.8), layout="constrained")
     FigureCanvasAgg(figure)
-    figure.suptitle(drawable(title), fontsize=10, wrap=True)
+    width = int(figure.get_figwidth() * 12.5)
+    figure.suptitle("\n".join(textwrap.fill(line, width) for line in drawable(title).split("\n")), size=10)
     grid, axes = figure.add_gridspec(rows, columns), list[Axes]()
     for index in range(count):
         shared = axes[0] if axes and sharey else None
@@ -88,8 +92,8 @@ def looks(names: Sequence[str]) -> dict[str, Look]:
 
 
 def budget_looks(epsilons: Sequence[float]) -> dict[float, Look]:
-    """Lighter as privacy weakens, and vermilion without it."""
-    shades = mpl.colormaps["viridis"](np.linspace(0, 0.85, max(sum(map(math.isfinite, epsilons)), 1)))
+    """Lighter blues as privacy weakens, and vermilion without it."""
+    shades = mpl.colormaps["mako"](np.linspace(0.15, 0.7, max(sum(map(math.isfinite, epsilons)), 1)))
     return {
         epsilon: {"color": "#d55e00" if math.isinf(epsilon) else tuple(shades[i]), "marker": _MARKERS[i % 7]}
         for i, epsilon in enumerate(sorted(epsilons))

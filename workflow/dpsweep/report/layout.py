@@ -93,10 +93,13 @@ class Table:
         return list(dict.fromkeys(name for row in self.rows for name in row))
 
     def _arrange(self) -> tuple[str, list[list[str]], list[bool], list[str]]:
-        """Title, header and rows, right alignment and notes. A key with one value moves to the title."""
+        """Title, header and rows, right alignment and notes. What never varies moves to the title."""
         texts = [{name: _as_cell(cell) for name, cell in row.items()} for row in self.rows]
         constant = [key for key in self.keys[:-1] if len({row[key].text for row in texts}) == 1]
-        shown = "; ".join(f"{key} {texts[0][key].text}" for key in constant)
+        facts = [f"{key} {texts[0][key].text}" for key in constant]
+        counts = {cell.runs for row in texts for cell in row.values()} - {0}
+        if len(counts) == 1:
+            facts.append(f"n = {min(counts)}")
         columns = [name for name in self._columns() if name not in constant]
         marks = list(dict.fromkeys(note for row in texts for cell in row.values() for note in cell.notes))
         grid, previous = [columns], None
@@ -106,12 +109,13 @@ class Table:
                 cell = row.get(name, Cell(""))
                 repeats = repeats and name in self.keys and previous is not None and previous[name] == cell
                 mark = ",".join(str(marks.index(note) + 1) for note in cell.notes)
-                line.append("" if repeats else f"{cell.text} †{mark}" if mark else cell.text)
+                text = f"{cell.text} ({cell.runs})" if cell.runs and len(counts) > 1 else cell.text
+                line.append("" if repeats else f"{text} †{mark}" if mark else text)
             grid.append(line)
             previous = row
         right = [any(isinstance(row.get(name), Cell) for row in self.rows) for name in columns]
         notes = [*self.notes, *(f"†{index} {note}" for index, note in enumerate(marks, 1))]
-        title = one_line(f"{self.title} ({shown})" if shown else self.title)
+        title = one_line(f"{self.title} ({'; '.join(facts)})" if facts else self.title)
         return title, [[one_line(text) for text in row] for row in grid], right, [*map(one_line, notes)]
 
 

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dpsweep.report.drawing import (
@@ -117,20 +118,12 @@ def learning_rate_figures(results: Results) -> Iterator[Drawing]:
         runs = runs[
             ["run", *CELL, "learning_rate", "seed", "variant", "selected", "metric", "validation_score"]
         ]
-        parts, styles = (
-            list(groups(runs, "model", "strategy", "variant")),
-            budget_looks(results.epsilons(task)),
-        )
-        title = f"{task}: validation score against learning rate (mean ± SD over seeds)"
-        figure, axes = panels(title, len(parts), 4, sharey=True)
-        for ax, (keys, rows) in zip(axes, parts, strict=True):
-            points = rows.assign(place=np.log10(rows["learning_rate"]), value=rows["validation_score"])
-            series(ax, points, "place", "epsilon", styles)
-            rates = sorted(distinct(rows, "learning_rate"))
+        points = runs.assign(place=np.log10(runs["learning_rate"]), value=runs["validation_score"])
+        figure = _validation_panels(results, task, points, "place", "against learning rate")
+        rates = sorted(distinct(runs, "learning_rate"))
+        for ax in figure.axes:
             ax.set_xticks(np.log10(rates), [*map(rate_label, rates)], rotation=90, fontsize=7)
-            name = ", ".join(filter(None, keys.values()))
-            describe(ax, name, "learning rate (log scale)", metric_label(results.main_metric(task)))
-        legend(figure, styles)
+            ax.set_xlabel("learning rate (log scale)")
         yield Drawing(file_name("learning_rates", task), figure, runs)
 
 
@@ -140,17 +133,7 @@ def training_figures(results: Results) -> Iterator[Drawing]:
         curves = finite(where(results.curves, task=task, language="mean", metric=metric))
         if len(distinct(curves, "step")) < 2:
             continue
-        parts, styles = (
-            list(groups(curves, "model", "strategy", "variant")),
-            budget_looks(results.epsilons(task)),
-        )
-        title = f"{task}: validation score during training (mean ± SD over runs)"
-        figure, axes = panels(title, len(parts), 4, sharey=True)
-        for ax, (keys, rows) in zip(axes, parts, strict=True):
-            series(ax, rows, "step", "epsilon", styles, band=True)
-            ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-            describe(ax, ", ".join(filter(None, keys.values())), "step", metric_label(metric))
-        legend(figure, styles)
+        figure = _validation_panels(results, task, curves, "step", "during training")
         yield Drawing(file_name("training", task), figure, curves)
 
 
@@ -161,7 +144,7 @@ def confusion_figures(results: Results) -> Iterator[Drawing]:
         matrices = [(cell, matrix) for cell in cells if not (matrix := results.mean_confusion(cell)).empty]
         if not matrices:
             continue
-        budgets = len(results.epsilons(task))
+        budgets = len({cell["epsilon"] for cell, _ in matrices})
         title = (
             f"{task}, {model}: {results.final_split(task)} confusion, gold in rows and predictions in columns"
         )
@@ -177,3 +160,16 @@ def confusion_figures(results: Results) -> Iterator[Drawing]:
             records += [{**cell, "gold": g, "predicted": p, "mean": n, "value": s} for (g, p), n, s in pairs]
         figure.colorbar(image, ax=axes, label="share of the gold class", aspect=40)
         yield Drawing(file_name("confusion", task, model), figure, pd.DataFrame(records))
+
+
+def _validation_panels(results: Results, task: str, points: pd.DataFrame, x: str, topic: str) -> Figure:
+    """A panel for each model, strategy and variant, with a line for each budget."""
+    parts, styles = list(groups(points, "model", "strategy", "variant")), budget_looks(results.epsilons(task))
+    title = f"{task}: validation score {topic} (mean ± SD over runs)"
+    figure, axes = panels(title, len(parts), 4, sharey=True)
+    for ax, (keys, rows) in zip(axes, parts, strict=True):
+        series(ax, rows, x, "epsilon", styles, band=x == "step")
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        describe(ax, ", ".join(filter(None, keys.values())), x, metric_label(results.main_metric(task)))
+    legend(figure, styles)
+    return figure
