@@ -30,14 +30,10 @@ def test_pairs_stay_aligned_in_every_layout(write, pairs):
         "en": write("moses/x.fr-en.en", "\r\n".join(english)),
         "fr": write("moses/x.fr-en.fr.gz", gzip.compress("\n".join(french).encode() + b"\n\n")),
     }
-    wide = write(
-        "wide.tsv", "EN\tfr\n" + "".join(f"{a}\t{b}\n" for a, b in zip(english, french, strict=True))
-    )
+    wide = write("wide.tsv", "EN\tfr\n" + "".join(f"{a}\t{b}\n" for a, b in zip(english, french, strict=True)))
     for own in ({"files": files}, {"path": files["en"].parent}, {"path": wide}):
         frame, summary = pairs(source(**own))
-        assert frame.to_numpy().tolist() == [
-            ["en-fr", "en", "fr", english[i], french[i]] for i in (0, 2, 3, 4)
-        ]
+        assert frame.to_numpy().tolist() == [["en-fr", "en", "fr", english[i], french[i]] for i in (0, 2, 3, 4)]
         assert summary["pairs"] == {"en-fr": {"sentences": 4, "requested": 9, "duplicates": 1, "blank": 2}}
         assert summary["notes"] == ["own has 4 sentences for en-fr, of 9 requested."]
 
@@ -69,9 +65,7 @@ def test_opus_zip_files_tell_mandarin_from_cantonese(server, pairs, tmp_path, mo
         assert not is_available(ted, tmp_path)
         fetch(ted, tmp_path)
         assert is_available(ted, tmp_path) and identity(ted, tmp_path) == before
-        assert pairs(ted)[0].to_numpy().tolist() == [
-            [f"fr-{language}", "fr", language, "in fr", f"in {code}"]
-        ]
+        assert pairs(ted)[0].to_numpy().tolist() == [[f"fr-{language}", "fr", language, "in fr", f"in {code}"]]
     assert len(server.requests) == 2
     with pytest.raises(UserError, match=r"Put TED2020.fr-it.fr and TED2020.fr-it.it"):
         fetch(source("ted2020", ["it", "fr"]), tmp_path)

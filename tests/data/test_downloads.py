@@ -29,9 +29,7 @@ def listed(monkeypatch):
 @pytest.fixture
 def served(server, write, listed):
     write("served/a.csv", TEXT)
-    return lambda sha256: listed(
-        CatalogFile("toy", "a.csv", url=f"{server.url}/a.csv", sha256=sha256, examples=2)
-    )
+    return lambda sha256: listed(CatalogFile("toy", "a.csv", url=f"{server.url}/a.csv", sha256=sha256, examples=2))
 
 
 @pytest.mark.parametrize("sha256", [SHA256, None])
@@ -94,9 +92,7 @@ def test_hub_data_keeps_its_own_label_names(listed, prepared, tmp_path, monkeypa
     data = datasets.Dataset.from_dict(rows).cast_column("label", datasets.ClassLabel(names=["pos", "neg"]))
     data = data.cast_column("ner_tags", datasets.List(datasets.ClassLabel(names=["B-PER", "O"])))
     data.to_parquet(tmp_path / "hub/train.parquet")
-    source = listed(
-        CatalogFile("toy", "toy.parquet", hub=HubSplit(str(tmp_path / "hub"), None, "main", "train"))
-    )
+    source = listed(CatalogFile("toy", "toy.parquet", hub=HubSplit(str(tmp_path / "hub"), None, "main", "train")))
     before = identity(source, tmp_path)
     fetch(source, tmp_path)
     result = prepared([source])

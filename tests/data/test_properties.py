@@ -33,9 +33,7 @@ JSON = st.recursive(
 CONTENT = (
     st.binary(max_size=40)
     | st.lists(st.sampled_from(PIECES), max_size=30).map(lambda pieces: "".join(pieces).encode())
-    | (JSON | st.fixed_dictionaries(dict.fromkeys(KEYS[:7], JSON))).map(
-        lambda value: json.dumps(value).encode()
-    )
+    | (JSON | st.fixed_dictionaries(dict.fromkeys(KEYS[:7], JSON))).map(lambda value: json.dumps(value).encode())
 )
 
 
@@ -64,9 +62,7 @@ def test_what_the_csv_module_writes_is_read_back(write, texts, separator, quotin
 
 
 @seeded
-@given(
-    st.lists(st.sampled_from(["O", *(f"{prefix}-{name}" for prefix in "BIES" for name in "XY")]), max_size=8)
-)
+@given(st.lists(st.sampled_from(["O", *(f"{prefix}-{name}" for prefix in "BIES" for name in "XY")]), max_size=8))
 def test_conversion_keeps_the_entities_that_seqeval_finds(tags):
     bio = to_bio(tags)
     assert get_entities(bio) == get_entities(tags)

@@ -88,9 +88,7 @@ def test_each_premise_has_every_label_once_and_one_split(language):
         for premise, hypothesis, label in read_table(f"nli/{language}-{split}.tsv"):
             labels[premise].append(label)
             hypotheses.add(hypothesis)
-        assert [sorted(found) for found in labels.values()] == [
-            ["contradiction", "entailment", "neutral"]
-        ] * count
+        assert [sorted(found) for found in labels.values()] == [["contradiction", "entailment", "neutral"]] * count
         premises.update(labels)
     assert (len(premises), len(hypotheses)) == (30, 90)
 

@@ -8,8 +8,7 @@ from dpsweep.errors import UserError
 
 def conllu(*lines):
     return "\n".join(
-        line if isinstance(line, str) else "\t".join([line[0], line[1], "_", line[2], *"______"])
-        for line in lines
+        line if isinstance(line, str) else "\t".join([line[0], line[1], "_", line[2], *"______"]) for line in lines
     )
 
 
@@ -118,9 +117,7 @@ def test_squad_starts_are_verified_and_mended(write, prepared):
 
 
 def test_answers_in_flat_tables(write, prepared):
-    frame = pd.DataFrame(
-        {"question": ["a", "b"], "context": ["A cathedral cat.", "No."], "answer": ["cat", ""]}
-    )
+    frame = pd.DataFrame({"question": ["a", "b"], "context": ["A cathedral cat.", "No."], "answer": ["cat", ""]})
     nested = frame.assign(answer=[{"text": ["cat"], "answer_start": [12]}, {"text": [], "answer_start": []}])
     for name, saved in {
         "a.csv": frame.to_csv(),

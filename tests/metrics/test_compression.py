@@ -94,10 +94,7 @@ def test_rsa_equals_scipy(case):
 def test_rsa_with_heavy_ties_equals_exact_arithmetic():
     def order_of_pairs(vectors):
         ranks = [(2 * stats.rankdata(row) - 7).astype(int) for row in vectors]
-        keys = [
-            Fraction(int(a @ b * abs(a @ b)), int((a @ a) * (b @ b)))
-            for a, b in itertools.combinations(ranks, 2)
-        ]
+        keys = [Fraction(int(a @ b * abs(a @ b)), int((a @ a) * (b @ b))) for a, b in itertools.combinations(ranks, 2)]
         distinct = sorted(set(keys))
         return [distinct.index(key) for key in keys]
 

@@ -31,8 +31,7 @@ def test_intervals_agree_with_scipy(shared_units):
 
     def gap(a, b):
         return abs(
-            np.average(losses["a"][a], weights=weights["a"][a])
-            - np.average(losses["b"][b], weights=weights["b"][b])
+            np.average(losses["a"][a], weights=weights["a"][a]) - np.average(losses["b"][b], weights=weights["b"][b])
         )
 
     rows = (np.arange(200), np.arange(200))

@@ -29,9 +29,7 @@ def write_study(
     """The first rate is the selected one; every run at a budget in `diverged` diverges."""
     random, tables = np.random.default_rng(0), defaultdict(list)
     for index, values in enumerate(product(tasks, models, strategies, epsilons, rates, seeds)):
-        keys = dict(
-            zip(["task", "model", "strategy", "epsilon", "learning_rate", "seed"], values, strict=True)
-        )
+        keys = dict(zip(["task", "model", "strategy", "epsilon", "learning_rate", "seed"], values, strict=True))
         keys = {"run": f"run{index}", **keys, "variant": ""}
         epsilon, done = keys["epsilon"], keys["epsilon"] not in diverged
         level = 0.85 - 0.3 / (1 + epsilon) - 0.05 * strategies.index(keys["strategy"])
@@ -63,16 +61,12 @@ def write_study(
             tables["baselines"].append({**keys, "baseline": baseline, "metric": metric, "value": value})
         if language != "mean":
             tables["data"].append({**keys, "examples": 1200, "words": 24000})
-            tables["labels"] += [
-                {**keys, "label": name, "count": 100 * i} for i, name in enumerate(labels, 1)
-            ]
+            tables["labels"] += [{**keys, "label": name, "count": 100 * i} for i, name in enumerate(labels, 1)]
 
     frames = {name: pd.DataFrame(rows) for name, rows in tables.items()}
     if "scores" in frames:
         scores = frames["scores"].merge(frames["runs"].query("selected")[["run"]])
-        by_cell = scores.groupby(
-            ["task", "model", "strategy", "epsilon", "split", "language", "metric"], sort=False
-        )
+        by_cell = scores.groupby(["task", "model", "strategy", "epsilon", "split", "language", "metric"], sort=False)
         frames["summary"] = by_cell["value"].agg(mean="mean", std="std", n="count").reset_index()
     for name, frame in frames.items():
         write_csv(frame, folder / f"{name}.csv")

@@ -57,9 +57,7 @@ def test_the_score_line_and_its_bars_are_the_mean_and_spread_of_selected_runs(st
 
 def test_retrieval_heatmaps_have_queries_in_rows(study):
     with style():
-        drawing = next(
-            d for d in analysis_figures.pair_figures(Results(study)) if "precision_at_1-" in d.name
-        )
+        drawing = next(d for d in analysis_figures.pair_figures(Results(study)) if "precision_at_1-" in d.name)
     means = read_csv(study / "compression.csv").query("epsilon == 1").groupby("metric")["value"].mean()
     ax = drawing.figure.axes[0]
     assert ax.get_title() == "ε=1, layer 8"

@@ -124,9 +124,7 @@ def test_compression_weighs_corpora_alike_and_leaves_out_a_run_with_an_undefined
     _, pretrained, tuned = pd.read_csv(tmp_path / "compression-pos.csv").to_dict("records")
     assert pretrained["CKA mean"] == pytest.approx(mean("metric == 'cka' and weights == 'pretrained'"))
     assert tuned["CKA mean"] == pytest.approx(mean("metric == 'cka' and weights == 'fine-tuned'"))
-    assert (tuned["RSA mean"], tuned["RSA n"]) == pytest.approx(
-        (mean("metric == 'rsa' and run == 'run1'"), 1)
-    )
+    assert (tuned["RSA mean"], tuned["RSA n"]) == pytest.approx((mean("metric == 'rsa' and run == 'run1'"), 1))
     assert " (1)" in (tmp_path / "compression-pos.md").read_text()
 
 
@@ -142,14 +140,10 @@ def test_settings_times_and_confusions(study):
     settings = rows(study, "settings-pos", "strategy == 'full'")
     assert settings["selected rate (seeds)"].fillna("").tolist() == ["", "5e-4 (3)", "5e-4 (3)"]
     assert settings["diverged"].tolist() == [6, 0, 0]
-    private, plain = (
-        selected(study, "runs", "strategy == 'head'").groupby("epsilon")["seconds_per_epoch"].mean()
-    )
+    private, plain = selected(study, "runs", "strategy == 'head'").groupby("epsilon")["seconds_per_epoch"].mean()
     assert rows(study, "epoch_time", "strategy == 'head'")["ratio"].item() == pytest.approx(private / plain)
 
-    matrix = (
-        read_csv(study / "classes/confusion-pos+tiny+full+8.csv").set_index("gold / predicted").astype(float)
-    )
+    matrix = read_csv(study / "classes/confusion-pos+tiny+full+8.csv").set_index("gold / predicted").astype(float)
     counts = read_csv(study / "confusion.csv").query(
         "strategy == 'full' and epsilon == 8 and learning_rate == 5e-4 and split == 'test'"
     )
@@ -173,9 +167,7 @@ def test_markdown_keeps_text_as_text(study):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_without_packages(study, tmp_path):
-    inputs = (
-        rf"\begin{{table}}\input{{{path.as_posix()}}}\end{{table}}\clearpage" for path in study.rglob("*.tex")
-    )
+    inputs = (rf"\begin{{table}}\input{{{path.as_posix()}}}\end{{table}}\clearpage" for path in study.rglob("*.tex"))
     (tmp_path / "all.tex").write_text(
         "\n".join([r"\documentclass{article}\begin{document}", *inputs, r"\end{document}"])
     )

@@ -15,3 +15,12 @@ def suggest(wrong: str, valid: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean '{names[nearest[0]]}'?"
     return f"Choose from: {', '.join(names.values())}."
+
+
+def explain(error: Exception) -> str:
+    """The cause of a failure, for the terminal."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return f"{type(error).__name__}: {error}"

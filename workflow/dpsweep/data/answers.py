@@ -28,9 +28,7 @@ def _occurrences(text: str, context: str) -> list[int]:
     for pattern in (rf"(?<!\w)(?={re.escape(text)}(?!\w))", rf"(?={re.escape(text)})"):
         if found := [match.start() for match in re.finditer(pattern, context)]:
             return found
-    raise BadValue(
-        f"the answer '{text[:60]}' is not in its context. Copy it exactly, or leave it empty for none."
-    )
+    raise BadValue(f"the answer '{text[:60]}' is not in its context. Copy it exactly, or leave it empty for none.")
 
 
 def locate_answers(answers: Any, starts: Any, context: str) -> tuple[list[str], list[int], set[str]]:

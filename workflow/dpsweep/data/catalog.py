@@ -171,14 +171,10 @@ def _wikiann() -> Dataset:
     return Dataset("tagging", ENTITIES, _english(files))
 
 
-def _squad(
-    version: str, repository: str, config: str | None, revision: str, counts: tuple[int, int]
-) -> Dataset:
+def _squad(version: str, repository: str, config: str | None, revision: str, counts: tuple[int, int]) -> Dataset:
     folder = f"squad{version[0]}"
     train, dev = (
-        _from_hub(
-            folder, HubSplit(repository, config, revision, split), examples, (f"{native}-v{version}*.json",)
-        )
+        _from_hub(folder, HubSplit(repository, config, revision, split), examples, (f"{native}-v{version}*.json",))
         for split, native, examples in zip(("train", "validation"), ("train", "dev"), counts, strict=True)
     )
     return Dataset("qa", (), _english_held_out(train, dev, Holdout("article", 92 / 442)))
@@ -207,9 +203,7 @@ DATASETS: dict[str, Dataset] = {
     "snli": _snli(),
     "conll2003": _conll2003(),
     "wikiann": _wikiann(),
-    "squad2": _squad(
-        "2.0", "rajpurkar/squad_v2", None, "3ffb306f725f7d2ce8394bc1873b24868140c412", (130319, 11873)
-    ),
+    "squad2": _squad("2.0", "rajpurkar/squad_v2", None, "3ffb306f725f7d2ce8394bc1873b24868140c412", (130319, 11873)),
     "squad1": _squad(
         "1.1", "rajpurkar/squad", "plain_text", "7b6d24c440a36b6815f21b70d25016731768db1f", (87599, 10570)
     ),
@@ -219,7 +213,5 @@ DATASETS: dict[str, Dataset] = {
         _sample("pos", "conllu", ("en", "es", "de", "ru", "fr")),
         {"train": ("en", "es", "ru"), "validation": ("de", "fr")},
     ),
-    "sample-nli": Dataset(
-        "classification", NLI, _sample("nli", "tsv", ("en", "es", "ru")), {"train": ("en", "es")}
-    ),
+    "sample-nli": Dataset("classification", NLI, _sample("nli", "tsv", ("en", "es", "ru")), {"train": ("en", "es")}),
 }

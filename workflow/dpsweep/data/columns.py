@@ -92,7 +92,5 @@ class Roles:
                 raise UserError(f"{path} {problem}")
         required = [found[role] for role in (*REQUIRED[self.kind], "text_pair") if role in found]
         if len(set(required)) < len(required):
-            raise UserError(
-                f"{path}: one column cannot play two of the roles {', '.join(REQUIRED[self.kind])}."
-            )
+            raise UserError(f"{path}: one column cannot play two of the roles {', '.join(REQUIRED[self.kind])}.")
         return found

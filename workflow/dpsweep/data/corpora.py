@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dpsweep.data.content import hash_content, open_content, read_content, seeded_rank
-from dpsweep.data.corpus_sources import CorpusSource, Pair, PairFiles, column_key, pair_files
+from dpsweep.data.corpus_sources import CorpusSource, Pair, PairFiles, column_key, fetch, pair_files
 from dpsweep.data.download import require
 from dpsweep.data.readers.delimited import find_header, read_delimited
 from dpsweep.data.readers.table import Table
@@ -102,18 +102,14 @@ class CorpusReader:
         if wide := next((found for found in self.plan.values() if found.layout == "wide"), None):
             self.read_wide(wide.files[0])
         elif len(files) == len(set(self.source.languages)):
-            self.parallel = {
-                language: self.lines(file) for language, file in sorted(files, key=lambda f: f[0])
-            }
+            self.parallel = {language: self.lines(file) for language, file in sorted(files, key=lambda f: f[0])}
         return Counter(i for lines in self.parallel.values() for i, line in enumerate(lines) if line.strip())
 
 
 def _choose(usable: list[int], coverage: Counter[int], source: CorpusSource) -> list[int]:
     if source.sampling == "first":
         return usable[: source.sentences]
-    chosen = heapq.nsmallest(
-        source.sentences, usable, key=lambda i: (-coverage[i], seeded_rank(i, source.seed))
-    )
+    chosen = heapq.nsmallest(source.sentences, usable, key=lambda i: (-coverage[i], seeded_rank(i, source.seed)))
     return sorted(chosen)
 
 
@@ -128,6 +124,7 @@ def _duplicates(first: list[str], second: list[str]) -> int:
 
 
 def prepare_corpus(*, source: CorpusSource, data_dir: Path, out: Path) -> None:
+    fetch(source, data_dir)
     reader = CorpusReader(source, data_dir, pair_files(source, data_dir))
     coverage = reader.coverage()
     rows: list[dict[str, str]] = []
@@ -154,11 +151,7 @@ def prepare_corpus(*, source: CorpusSource, data_dir: Path, out: Path) -> None:
     files = list(reader.files.values())
     own = source.path is not None or source.files is not None or source.name == "sample"
     if not own and (unverified := sum(file["pinned"] is None for file in files)):
-        reader.notes.append(
-            f"No checksum is known for {unverified} of the {len(files)} files of {source.name}."
-        )
+        reader.notes.append(f"No checksum is known for {unverified} of the {len(files)} files of {source.name}.")
     with atomic(out / "pairs.parquet") as temporary:
         pq.write_table(pa.Table.from_pylist(rows, SCHEMA), temporary)
-    write_json(
-        out / "summary.json", {"pairs": counts, "files": files, "notes": list(dict.fromkeys(reader.notes))}
-    )
+    write_json(out / "summary.json", {"pairs": counts, "files": files, "notes": list(dict.fromkeys(reader.notes))})

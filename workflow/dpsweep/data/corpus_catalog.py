@@ -65,9 +65,7 @@ def moses_files(name: str, languages: tuple[str, str]) -> tuple[CatalogFile, ...
     corpus = CORPORA[name]
     codes = [corpus.code(language) for language in languages]
     pair = "-".join(sorted(codes))
-    return tuple(
-        CatalogFile(name, f"{corpus.prefix}.{pair}.{code}", url=corpus.url.format(pair)) for code in codes
-    )
+    return tuple(CatalogFile(name, f"{corpus.prefix}.{pair}.{code}", url=corpus.url.format(pair)) for code in codes)
 
 
 def wikimatrix_file(languages: tuple[str, str], count: int, seed: int | None) -> CatalogFile:

@@ -99,9 +99,7 @@ def _catalog_pair(source: CorpusSource, pair: Pair, data_dir: Path) -> PairFiles
     corpus = CORPORA[source.name]
     for language in pair:
         if language not in corpus.languages:
-            raise UserError(
-                f"Corpus '{source.name}' has no '{language}'. It has: {', '.join(corpus.languages)}."
-            )
+            raise UserError(f"Corpus '{source.name}' has no '{language}'. It has: {', '.join(corpus.languages)}.")
     codes = tuple(map(corpus.code, pair))
     if source.name == "sample":
         return PairFiles("wide", (SAMPLE_FILE,), codes)
@@ -136,15 +134,11 @@ def identity(source: CorpusSource, data_dir: Path) -> str:
         file: hash_content(file) if isinstance(file, Path) else fingerprint(file, locate(file, data_dir))
         for file in {file for found in pairs.values() for file in found.files}
     }
-    return hash_value(
-        {"-".join(pair): [content[file] for file in found.files] for pair, found in pairs.items()}
-    )
+    return hash_value({"-".join(pair): [content[file] for file in found.files] for pair, found in pairs.items()})
 
 
 def is_available(source: CorpusSource, data_dir: Path) -> bool:
-    return all(
-        _is_there(file, data_dir) for found in pair_files(source, data_dir).values() for file in found.files
-    )
+    return all(_is_there(file, data_dir) for found in pair_files(source, data_dir).values() for file in found.files)
 
 
 def _fetch_zipped(files: list[CatalogFile], data_dir: Path) -> None:
@@ -169,9 +163,7 @@ def _fetch_scored(file: CatalogFile, source: CorpusSource, data_dir: Path) -> No
             return
         lines = read_stream(
             str(file.url),
-            lambda stream: choose_lines(
-                gzip.GzipFile(fileobj=stream), file.url, source.sentences, source.shuffle_seed
-            ),
+            lambda stream: choose_lines(gzip.GzipFile(fileobj=stream), file.url, source.sentences, source.shuffle_seed),
         )
         with saving(file, data_dir) as path:
             path.write_bytes("".join("\t".join(cells) + "\n" for cells in lines).encode())

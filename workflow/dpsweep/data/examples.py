@@ -141,9 +141,7 @@ def read_examples(
     if not examples:
         causes = "; ".join(f"{len(at):,} with {cause}, from {at[0]}" for cause, at in dropped_at.items())
         raise UserError(f"{path} holds no usable examples: {causes}.")
-    table.notes += [
-        f"{table.name}: {count:,} questions have {what}." for what, count in reader.repairs.items()
-    ]
+    table.notes += [f"{table.name}: {count:,} questions have {what}." for what, count in reader.repairs.items()]
     if roles.kind == "tagging":
         _make_tags_bio(examples, table)
     return examples, table

@@ -11,7 +11,7 @@ from dpsweep.data.columns import Roles
 from dpsweep.data.examples import Example, read_examples
 from dpsweep.data.labels import hold_to_labels, labels_of_rows
 from dpsweep.data.selection import check_translations, divide, mark_translations, sample
-from dpsweep.data.sources import Source, catalog_part, content_hash, find, imdb_half
+from dpsweep.data.sources import Source, catalog_part, content_hash, fetch, find, imdb_half
 from dpsweep.data.storage import provenance
 from dpsweep.data.tags import are_entity_tags
 from dpsweep.errors import UserError
@@ -29,9 +29,7 @@ FIELDS = {
 def _read(source: Source, roles: Roles, data_dir: Path, summary: dict[str, Any]) -> list[Example]:
     """The source's examples. What there is to say about its file is added to the summary."""
     path = find(source, data_dir)
-    examples, table = read_examples(
-        path, roles, half=imdb_half(source), find_language=source.language == "und"
-    )
+    examples, table = read_examples(path, roles, half=imdb_half(source), find_language=source.language == "und")
     pinned = None
     if source.path is None:
         part = catalog_part(source)
@@ -72,16 +70,11 @@ def _label_set(
 def _count(examples: list[Example]) -> dict[str, dict[str, Any]]:
     languages: dict[str, dict[str, Any]] = {}
     for example in examples:
-        counts = languages.setdefault(
-            example.fields["language"], {"examples": 0, "words": 0, "labels": Counter()}
-        )
+        counts = languages.setdefault(example.fields["language"], {"examples": 0, "words": 0, "labels": Counter()})
         counts["examples"] += 1
         counts["words"] += example.words
         counts["labels"].update(example.labels)
-    return {
-        code: {**counts, "labels": dict(sorted(counts["labels"].items()))}
-        for code, counts in languages.items()
-    }
+    return {code: {**counts, "labels": dict(sorted(counts["labels"].items()))} for code, counts in languages.items()}
 
 
 def prepare(
@@ -96,6 +89,8 @@ def prepare(
     train: Path | None = None,
 ) -> None:
     """Without `labels`, they come from the prepared split in `train`, or else from these rows."""
+    for source in sources:
+        fetch(source, data_dir)
     roles = Roles(kind, columns)
     about: dict[str, Any] = {"dropped": Counter(), "files": [], "notes": []}
     files = [_read(source, roles, data_dir, about) for source in sources]

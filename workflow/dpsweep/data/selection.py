@@ -24,15 +24,9 @@ def divide(examples: list[Example], holdout: Holdout, split: str) -> list[Exampl
 def mark_translations(examples: list[Example], part: Part) -> None:
     seen = set()
     for example in examples:
-        key = (
-            f"{part.rows_of}-{example.number}"
-            if part.aligned_by == "row"
-            else example.row.values.get("sent_id")
-        )
+        key = f"{part.rows_of}-{example.number}" if part.aligned_by == "row" else example.row.values.get("sent_id")
         if not key or key in seen:
-            raise UserError(
-                f"{example.where()}: a sentence of a parallel treebank needs a sent_id of its own."
-            )
+            raise UserError(f"{example.where()}: a sentence of a parallel treebank needs a sent_id of its own.")
         seen.add(key)
         example.fields["translation"] = key
 

@@ -30,8 +30,7 @@ def catalog_part(source: Source) -> Part:
     parts = DATASETS[source.dataset].parts.get(source.split, {})
     if source.language not in parts:
         raise UserError(
-            f"'{source.dataset}' has no {source.split} data in '{source.language}'. "
-            f"It has: {', '.join(parts)}."
+            f"'{source.dataset}' has no {source.split} data in '{source.language}'. It has: {', '.join(parts)}."
         )
     return parts[source.language]
 

@@ -32,9 +32,7 @@ def scheme(sentences: list[list[str]]) -> str:
         return "BILOU"
     if prefixes & {"E", "S"}:
         return "BIOES"
-    starts = [
-        tag[0] for tags in sentences for tag, bio in zip(tags, to_bio(tags), strict=True) if bio[0] == "B"
-    ]
+    starts = [tag[0] for tags in sentences for tag, bio in zip(tags, to_bio(tags), strict=True) if bio[0] == "B"]
     return "IOB1" if starts.count("I") > starts.count("B") else "BIO"
 
 

@@ -33,9 +33,7 @@ def _find(name_or_path: str, data_dir: Path) -> Path:
     if name_or_path in VECTORS:
         return require(VECTORS[name_or_path], data_dir)
     if not Path(name_or_path).is_file():
-        raise UserError(
-            f"The vectors '{name_or_path}' are no file or catalog name. {suggest(name_or_path, VECTORS)}"
-        )
+        raise UserError(f"The vectors '{name_or_path}' are no file or catalog name. {suggest(name_or_path, VECTORS)}")
     return Path(name_or_path)
 
 

@@ -116,6 +116,4 @@ def _pair_similarities(vectors: np.ndarray) -> np.ndarray:
     products = ranks @ ranks.T
     squares = np.diag(products).copy()
     upper = (products[i, i + 1 :] for i in range(len(vectors) - 1))
-    return np.concatenate(
-        [row * np.abs(row) / (squares[i] * squares[i + 1 :]) for i, row in enumerate(upper)]
-    )
+    return np.concatenate([row * np.abs(row) / (squares[i] * squares[i + 1 :]) for i, row in enumerate(upper)])

@@ -57,9 +57,7 @@ def loss_fairness(
         if len(complete):
             low, high = np.percentile(_measures(complete), [2.5, 97.5], axis=1)
     rows = zip(MEASURES, _measures(means), low, high, strict=True)
-    return Fairness(
-        languages[means.argmax()], {name: (float(v), float(a), float(b)) for name, v, a, b in rows}
-    )
+    return Fairness(languages[means.argmax()], {name: (float(v), float(a), float(b)) for name, v, a, b in rows})
 
 
 def _measures(means: np.ndarray) -> np.ndarray:

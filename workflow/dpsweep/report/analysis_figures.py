@@ -46,9 +46,7 @@ def compression_figures(results: Results) -> Iterator[Drawing]:
                 if len(scores)
                 else means
             )
-            metrics = [
-                metric for metric in [main, *COMPRESSION_METRICS] if metric in distinct(data, "metric")
-            ]
+            metrics = [metric for metric in [main, *COMPRESSION_METRICS] if metric in distinct(data, "metric")]
             title = f"{task}, {keys['model']}: score and multilingual compression (mean ± SD over runs)"
             figure, axes = panels(title, len(metrics), 3)
             entries = {name: styles[name] for name in distinct(where(data, weights="fine-tuned"), "strategy")}
@@ -91,9 +89,7 @@ def pair_figures(results: Results) -> Iterator[Drawing]:
             low, high = rows["value"].min(), rows["value"].max()
             for ax, (panel, cells) in zip(axes, parts, strict=True):
                 matrix = cells.pivot(index="language_a", columns="language_b", values="value")
-                image = heatmap(
-                    ax, matrix.reindex(index=languages, columns=languages), low, max(high, low + 0.01)
-                )
+                image = heatmap(ax, matrix.reindex(index=languages, columns=languages), low, max(high, low + 0.01))
                 name = panel["weights"] if panel["weights"] in _UNTUNED else budget_label(panel["epsilon"])
                 describe(ax, f"{name}, layer {panel['layer']:g}")
             direction = "; queries in rows" if keys["metric"].startswith("precision") else ""

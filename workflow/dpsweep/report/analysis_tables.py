@@ -71,9 +71,7 @@ def correlation_tables(results: Results) -> Iterator[Table]:
                 f"The task's score is on the {results.final_split(task)} split."
             )
             title = f"{task}: correlations of influence uniformity"
-            yield Table(
-                file_name("correlations", task), title, rows, ["model", "strategy", "of", "with"], [legend]
-            )
+            yield Table(file_name("correlations", task), title, rows, ["model", "strategy", "of", "with"], [legend])
 
 
 def fairness_tables(results: Results) -> Iterator[Table]:
@@ -99,9 +97,7 @@ def fairness_tables(results: Results) -> Iterator[Table]:
 
 def _interval(runs: pd.DataFrame, style: str) -> Cell:
     low, high = (float(runs[end].mean()) for end in ("low", "high"))
-    return Cell(
-        MISSING if math.isnan(low) else f"{low:{style}} to {high:{style}}", {"low": low, "high": high}
-    )
+    return Cell(MISSING if math.isnan(low) else f"{low:{style}} to {high:{style}}", {"low": low, "high": high})
 
 
 def _rows_by_weights(results: Results, task: str, columns: dict[str, pd.DataFrame]) -> list[Row]:

@@ -72,12 +72,8 @@ def confusion_tables(results: Results) -> Iterator[Table]:
                 for gold, counts in matrix.iterrows()
             ]
             *setup, epsilon = cell.values()
-            title = (
-                f"{', '.join(setup)}, {budget_label(epsilon)}: {results.final_split(task)} confusion matrix"
-            )
-            legend = (
-                f"Gold labels are rows. Mean count per selected run (n = {runs}), all languages together."
-            )
+            title = f"{', '.join(setup)}, {budget_label(epsilon)}: {results.final_split(task)} confusion matrix"
+            legend = f"Gold labels are rows. Mean count per selected run (n = {runs}), all languages together."
             name = file_name("classes/confusion", *setup, names.number(epsilon))
             yield Table(name, title, rows, notes=[legend, *notes.general(task), *notes.on(cell)])
 

@@ -110,24 +110,16 @@ def legend(figure: Figure, entries: dict[Any, Look]) -> None:
         text.set_text(label)  # Passed in directly, a name that starts with _ would be dropped.
 
 
-def series(
-    ax: Axes, rows: pd.DataFrame, x: str, hue: str, styles: dict[Any, Look], *, band: bool = False
-) -> None:
+def series(ax: Axes, rows: pd.DataFrame, x: str, hue: str, styles: dict[Any, Look], *, band: bool = False) -> None:
     """For each value of `hue`, the mean over runs with one standard deviation either side."""
     for name in distinct(finite(rows), hue):
         points = finite(rows[rows[hue] == name])
         look = styles[name] | {"markevery": max(1, points[x].nunique() // 8)}
-        spread: dict[str, Any] = (
-            {"err_style": "band"} if band else {"err_style": "bars", "err_kws": {"capsize": 2}}
-        )
-        sns.lineplot(
-            x=points[x].to_numpy(), y=points["value"].to_numpy(), errorbar="sd", ax=ax, **spread, **look
-        )
+        spread: dict[str, Any] = {"err_style": "band"} if band else {"err_style": "bars", "err_kws": {"capsize": 2}}
+        sns.lineplot(x=points[x].to_numpy(), y=points["value"].to_numpy(), errorbar="sd", ax=ax, **spread, **look)
 
 
-def against_budget(
-    ax: Axes, rows: pd.DataFrame, epsilons: list[float], hue: str, styles: dict[Any, Look]
-) -> None:
+def against_budget(ax: Axes, rows: pd.DataFrame, epsilons: list[float], hue: str, styles: dict[Any, Look]) -> None:
     """Budgets are evenly spaced, as infinity has no place on a scale; series are nudged apart."""
     if not rows.empty:
         series(ax, rows.assign(place=budget_places(rows, epsilons, hue)), "place", hue, styles)

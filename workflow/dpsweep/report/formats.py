@@ -16,8 +16,7 @@ _FLOATS = re.compile(
     "|seconds_per_epoch|value|mean|std|low|high|precision|recall|f1|influence"
 )
 _INTEGERS = re.compile(
-    "seed|steps|step|kept_step|records|trained_weights|n|support|predictions|count|examples|words"
-    "|layer|sentences|rank"
+    "seed|steps|step|kept_step|records|trained_weights|n|support|predictions|count|examples|words|layer|sentences|rank"
 )
 # A spreadsheet runs a cell that starts like a formula; an apostrophe in front stops that.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")

@@ -67,9 +67,7 @@ class Table:
     def markdown(self) -> str:
         title, grid, right, notes = self._arrange()
         lines = _padded([[_markdown(text) for text in row] for row in grid], right)
-        rule = [
-            "-" * (cell_len(text) - 1) + (":" if r else "-") for text, r in zip(lines[0], right, strict=True)
-        ]
+        rule = ["-" * (cell_len(text) - 1) + (":" if r else "-") for text, r in zip(lines[0], right, strict=True)]
         body = "\n".join(f"| {' | '.join(row)} |" for row in [lines[0], rule, *lines[1:]])
         return "\n\n".join([f"**{_markdown(title)}**", body, *map(_markdown, notes)]) + "\n"
 

@@ -24,9 +24,7 @@ class Notes:
 
     def on(self, cell: dict[str, Any]) -> list[str]:
         """The narrower warnings that take in this cell."""
-        notes = (
-            note for scope, note in self._notes if set(scope) - {"task"} and scope.items() <= cell.items()
-        )
+        notes = (note for scope, note in self._notes if set(scope) - {"task"} and scope.items() <= cell.items())
         return list(dict.fromkeys(notes))
 
 

@@ -15,9 +15,7 @@ def settings_tables(results: Results) -> Iterator[Table]:
         for cell in results.cells(task):
             runs, selected = where(results.runs, **cell), where(results.selected, **cell)
             settings = [
-                " ".join(
-                    filter(None, [rate_label(keys["learning_rate"]), keys["variant"], f"({len(seeds)})"])
-                )
+                " ".join(filter(None, [rate_label(keys["learning_rate"]), keys["variant"], f"({len(seeds)})"]))
                 for keys, seeds in groups(selected.sort_values("learning_rate"), "learning_rate", "variant")
             ]
             row = cell_keys(cell)

@@ -40,9 +40,7 @@ def score_figures(results: Results) -> Iterator[Drawing]:
         figure, axes = panels(title, len(metrics) * len(models), max(len(models), 2), sharey=True)
         entries = {name: styles[name] for name in distinct(scores, "strategy")}
         for ax, (metric, model) in zip(axes, product(metrics, models), strict=True):
-            against_budget(
-                ax, where(scores, metric=metric, model=model), results.epsilons(task), "strategy", styles
-            )
+            against_budget(ax, where(scores, metric=metric, model=model), results.epsilons(task), "strategy", styles)
             entries |= reference_lines(ax, where(baselines, metric=metric), "baseline")
             describe(ax, model, y=metric_label(metric))
         legend(figure, entries)
@@ -59,9 +57,7 @@ def language_figures(results: Results) -> Iterator[Drawing]:
             continue
         scores, styles = where(scores, language=languages), looks(languages)
         parts = list(groups(scores, "model", "strategy"))
-        figure, axes = panels(
-            f"{task}: {split} score by language (mean ± SD over runs)", len(parts), 4, sharey=True
-        )
+        figure, axes = panels(f"{task}: {split} score by language (mean ± SD over runs)", len(parts), 4, sharey=True)
         for ax, (keys, rows) in zip(axes, parts, strict=True):
             against_budget(ax, rows, results.epsilons(task), "language", styles)
             describe(ax, ", ".join(keys.values()), y=metric_label(metric))
@@ -87,9 +83,7 @@ def strategy_figure(results: Results) -> Iterator[Drawing]:
     colours = {name: look["color"] for name, look in looks(distinct(scores, "series")).items()}
     longest = max(len(line) for setup in setups for line in setup.split("\n"))
     width = len(setups) * max(0.14 * len(colours), 0.07 * longest + 0.15) + 1
-    figure, axes = panels(
-        "Score by strategy (mean ± SD over runs)", len(epsilons), 1, (width, 1.9), sharey=True
-    )
+    figure, axes = panels("Score by strategy (mean ± SD over runs)", len(epsilons), 1, (width, 1.9), sharey=True)
     bars = {"x": "setup", "y": "value", "hue": "series", "order": range(len(setups)), "hue_order": [*colours]}
     for ax, epsilon in zip(axes, epsilons, strict=True):
         rows = where(scores, epsilon=epsilon)
@@ -115,9 +109,7 @@ def learning_rate_figures(results: Results) -> Iterator[Drawing]:
         runs = finite(where(results.runs, task=task, status="done"), "validation_score")
         if all(rows["learning_rate"].nunique() < 2 for _, rows in groups(runs, *CELL)):
             continue
-        runs = runs[
-            ["run", *CELL, "learning_rate", "seed", "variant", "selected", "metric", "validation_score"]
-        ]
+        runs = runs[["run", *CELL, "learning_rate", "seed", "variant", "selected", "metric", "validation_score"]]
         points = runs.assign(place=np.log10(runs["learning_rate"]), value=runs["validation_score"])
         figure = _validation_panels(results, task, points, "place", "against learning rate")
         rates = sorted(distinct(runs, "learning_rate"))
@@ -145,18 +137,14 @@ def confusion_figures(results: Results) -> Iterator[Drawing]:
         if not matrices:
             continue
         budgets = len({cell["epsilon"] for cell, _ in matrices})
-        title = (
-            f"{task}, {model}: {results.final_split(task)} confusion, gold in rows and predictions in columns"
-        )
+        title = f"{task}, {model}: {results.final_split(task)} confusion, gold in rows and predictions in columns"
         figure, axes = panels(title, len(matrices), math.ceil(budgets / math.ceil(budgets / 4)), (3.0, 2.8))
         records = []
         for ax, (cell, matrix) in zip(axes, matrices, strict=True):
             shares = matrix.div(matrix.sum(axis=1), axis=0)
             image = heatmap(ax, shares, 0, 1)
             describe(ax, f"{cell['strategy']}, {budget_label(cell['epsilon'])}")
-            pairs = zip(
-                product(matrix.index, repeat=2), matrix.to_numpy().flat, shares.to_numpy().flat, strict=True
-            )
+            pairs = zip(product(matrix.index, repeat=2), matrix.to_numpy().flat, shares.to_numpy().flat, strict=True)
             records += [{**cell, "gold": g, "predicted": p, "mean": n, "value": s} for (g, p), n, s in pairs]
         figure.colorbar(image, ax=axes, label="share of the gold class", aspect=40)
         yield Drawing(file_name("confusion", task, model), figure, pd.DataFrame(records))

@@ -32,9 +32,7 @@ def influence_points(results: Results, setup: dict[str, str]) -> pd.DataFrame:
     if uniformity.empty:
         return uniformity
     retrieval = where(results.compression_means(task), metric=["precision_at_1", "precision_at_10"])
-    others = [
-        rows for rows in (retrieval, results.final_scores(task, results.main_metric(task))) if len(rows)
-    ]
+    others = [rows for rows in (retrieval, results.final_scores(task, results.main_metric(task))) if len(rows)]
     if not others:
         return pd.DataFrame()
     x = uniformity[["run", *CELL, "metric", "value"]].rename(columns={"metric": "x_metric", "value": "x"})

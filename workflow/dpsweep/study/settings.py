@@ -141,3 +141,10 @@ class Settings(Section):
     retrieval_curve: RetrievalCurve | None = None
     influence: Influence | None = None
     fairness: bool = True
+
+    def overridden_by(self, other: Section) -> Self:
+        merged = super().overridden_by(other)
+        # Rates stated for a task or model hold for all its runs, unless it names non-private ones too.
+        if other.model_fields_set & {"learning_rates", "non_private_learning_rates"} == {"learning_rates"}:
+            return merged.model_copy(update={"non_private_learning_rates": None})
+        return merged

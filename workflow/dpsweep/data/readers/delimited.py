@@ -28,9 +28,7 @@ def find_header(lines: list[str], score: Callable[[list[str]], int]) -> Header:
     """The first of the top lines whose cells score best; of equals, one that has several cells."""
     candidates = [
         Header(number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-        for number, line in enumerate(
-            (line[:100_000].replace("\r", " ") for line in lines[:HEADER_WITHIN]), 1
-        )
+        for number, line in enumerate((line[:100_000].replace("\r", " ") for line in lines[:HEADER_WITHIN]), 1)
         for separator in SEPARATORS
     ]
     return max(candidates, key=lambda header: (score(header.names), len(header.names) > 1))

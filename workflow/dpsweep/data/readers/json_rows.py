@@ -47,13 +47,9 @@ def _items(value: Any, table: Table, lists_are_cells: bool) -> list[Any] | None:
         if not all(isinstance(cells, list) and len(cells) == len(names) for cells in data):
             raise UserError(f"{table.path}: each row of 'data' needs {len(names)} cells, one per column.")
         return [dict(zip(map(str, names), cells, strict=True)) for cells in data]
-    tables = [
-        k for k, v in value.items() if isinstance(v, list) and v and isinstance(v[0], dict) and k != "answers"
-    ]
+    tables = [k for k, v in value.items() if isinstance(v, list) and v and isinstance(v[0], dict) and k != "answers"]
     if len(tables) > 1:
-        raise UserError(
-            f"{table.path} holds several tables ({', '.join(tables)}). Save each in its own file."
-        )
+        raise UserError(f"{table.path} holds several tables ({', '.join(tables)}). Save each in its own file.")
     if tables:
         return list(value[tables[0]])
     columns = list(value.values())

@@ -15,9 +15,7 @@ MARKS = [
 ]
 # What other code pages look like when read as Windows-1252: long runs of accents, or a symbol or an
 # accented capital inside a word.
-NOT_WESTERN = re.compile(
-    r"[À-ÿ]{4}|[\x80-\xffŒœŠšŽžŸƒ‚„†‡ˆ‰‹›˜]{6}|[a-z][À-ÞŽŠŸŒƒˆ‡†‰˜‚¡-¬¯-³µ¶¸-¿][a-z]|[a-z]Ž"
-)
+NOT_WESTERN = re.compile(r"[À-ÿ]{4}|[\x80-\xffŒœŠšŽžŸƒ‚„†‡ˆ‰‹›˜]{6}|[a-z][À-ÞŽŠŸŒƒˆ‡†‰˜‚¡-¬¯-³µ¶¸-¿][a-z]|[a-z]Ž")
 UTF8_SEQUENCE = re.compile(rb"[\xc2-\xc5\xce-\xd1\xd7-\xd9][\x80-\xbf]|[\xe0-\xe3][\x80-\xbf]{2}")
 
 

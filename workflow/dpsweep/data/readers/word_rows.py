@@ -8,11 +8,7 @@ SENTENCE_NAMES = ("sentence_id", "sent_id", "sentence #", "sentence_number", "se
 
 
 def _is_one_tag(value: object) -> bool:
-    return (
-        not isinstance(value, list)
-        and " " not in str(value).strip()
-        and not str(value).startswith(("['", '["'))
-    )
+    return not isinstance(value, list) and " " not in str(value).strip() and not str(value).startswith(("['", '["'))
 
 
 def join_word_rows(table: Table, roles: Roles) -> Table:

@@ -39,8 +39,7 @@ def read_xlsx(data: bytes, roles: Roles, table: Table) -> Table:
         sheets = _sheets(data)
     except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise.
         raise UserError(
-            f"{table.path} is a zip file, but no readable xlsx workbook ({error}). Unzip it, or save it as "
-            "xlsx or CSV."
+            f"{table.path} is a zip file, but no readable xlsx workbook ({error}). Unzip it, or save it as xlsx or CSV."
         ) from None
     headers = [
         (title, index, ["" if cell is None else str(cell) for cell in cells])
@@ -50,13 +49,9 @@ def read_xlsx(data: bytes, roles: Roles, table: Table) -> Table:
     ]
     if not headers:
         return table
-    fitting = {
-        title: None for title, _, names in headers if roles.found_in(names) == len(REQUIRED[roles.kind])
-    }
+    fitting = {title: None for title, _, names in headers if roles.found_in(names) == len(REQUIRED[roles.kind])}
     if len(fitting) > 1:
-        raise UserError(
-            f"{table.path} has data in several sheets ({', '.join(fitting)}). Keep one in each file."
-        )
+        raise UserError(f"{table.path} has data in several sheets ({', '.join(fitting)}). Keep one in each file.")
     title, index, names = max(headers, key=lambda header: (roles.found_in(header[2]), len(header[2]) > 1))
     rows = sheets[title]
     note_skipped(table, rows[:index])

@@ -1,0 +1,93 @@
+"""The `influence` stage: TracInCP (Pruthi et al. 2020), the sum over checkpoints of rate x gradient . gradient."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from dpsweep.analysis.probes import candidate_rows, query_rows, translation_tuples
+from dpsweep.analysis.rows import Row, write_rows
+from dpsweep.analysis.tracin import ExampleGradients
+from dpsweep.metrics.uniformity import cosine_normalised, influence_margin, influence_uniformity
+from dpsweep.models.source import ModelSource
+from dpsweep.models.store import Pretrained, load_trained
+from dpsweep.progress import Progress
+from dpsweep.study.model import Compute
+from dpsweep.study.settings import Influence
+from dpsweep.tasks.inputs import Inputs
+from dpsweep.tasks.split import Split, load_task
+from dpsweep.training.device import open_runtime
+from dpsweep.training.features import Feed
+from dpsweep.training.run import checkpoint_file, read_run
+
+
+def influence(
+    *,
+    settings: Influence,
+    source: ModelSource,
+    compute: Compute,
+    model: Path,
+    data: dict[str, Path],
+    encoded: dict[str, Path],
+    run: Path,
+    out: Path,
+) -> None:
+    """`data` and `encoded` hold `train`, and `held_out` if examples are to be explained."""
+    record = read_run(run)
+    task = load_task(record.kind, data["train"])
+    splits = {name: Split.load(task, folder) for name, folder in data.items()}
+    tuples = translation_tuples(splits["train"].examples, settings)
+    queries = query_rows(splits["held_out"].examples, settings) if "held_out" in splits else []
+    candidates = candidate_rows(splits["train"].examples, settings)
+    size = len(tuples[0]) if tuples else 0
+    within, across = np.zeros((len(tuples), size, size)), np.zeros((len(queries), len(candidates)))
+    with open_runtime(compute) as runtime:
+        pretrained = Pretrained(model, source, compute.cache_dir)
+        network = pretrained.network(task, record.strategy, record.settings, record.seed).to(runtime.device)
+        gradients = {name: ExampleGradients(network, Feed(Inputs.load(encoded[name]), runtime)) for name in encoded}
+        progress = Progress("tuple", len(record.checkpoints) * len(tuples))
+        for passed, (step, rate) in enumerate(sorted(record.checkpoints.items())):
+            load_trained(network, checkpoint_file(run, step))
+            for index, rows in enumerate(tuples):
+                within[index] += rate * gradients["train"].among(rows)
+                progress.reach(passed * len(tuples) + index + 1)
+            if queries:
+                work = partial(gradients["held_out"].against, queries, gradients["train"], candidates)
+                across += rate * runtime.within_memory(work)
+    save_file({"tuples": within, "held_out_by_train": across}, out / "tracin.safetensors")
+    explained = _most_influential(splits, queries, candidates, across, settings.top) if queries else []
+    write_rows(out, {"influence": list(_summary(within, across)), "influential_examples": list(explained)})
+
+
+def _summary(within: np.ndarray, across: np.ndarray) -> Iterator[Row]:
+    """Each measure's mean over the `n` tuples or examples for which it is defined."""
+    measures = {
+        "infu": [influence_uniformity(scores) for scores in within],
+        "infu_cosine": [influence_uniformity(cosine_normalised(scores)) for scores in within],
+        "influence_margin": [influence_margin(scores) for scores in across],
+    }
+    for metric, values in measures.items():
+        defined = [value for value in values if np.isfinite(value)]
+        if values:
+            yield {"metric": metric, "value": np.mean(defined) if defined else np.nan, "n": len(defined)}
+
+
+def _most_influential(
+    splits: dict[str, Split], queries: Sequence[int], candidates: Sequence[int], scores: np.ndarray, top: int
+) -> Iterator[Row]:
+    task = splits["train"].task
+    for query, influences in zip(queries, scores, strict=True):
+        asked = splits["held_out"].examples.iloc[[query]]
+        for rank, column in enumerate(np.argsort(-influences, kind="stable")[:top], start=1):
+            found = splits["train"].examples.iloc[[candidates[column]]]
+            yield {
+                "test_id": asked["id"].item(),
+                "test_text": task.texts(asked)[0],
+                "rank": rank,
+                "train_id": found["id"].item(),
+                "train_language": found["language"].item(),
+                "train_text": task.texts(found)[0],
+                "influence": influences[column],
+            }

@@ -1,0 +1,53 @@
+"""The `represent` stage: pooled sentence vectors and a subword covariance, per corpus and layer."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from safetensors.numpy import save_file
+
+from dpsweep.models.encoder import Encoder, initialise
+from dpsweep.models.source import ModelSource
+from dpsweep.models.store import Pretrained
+from dpsweep.study.model import Compute
+from dpsweep.study.names import slug
+from dpsweep.tasks.inputs import Inputs
+from dpsweep.tasks.split import load_task
+from dpsweep.training.device import open_runtime
+from dpsweep.training.evaluate import trained_network
+from dpsweep.training.pooling import pool
+from dpsweep.training.run import read_run
+
+
+def _encoder(pretrained: Pretrained, random: bool, train: Path | None, run: Path | None) -> Encoder:
+    if run and train:
+        return trained_network(pretrained, load_task(read_run(run).kind, train), run).encoder
+    encoder, _ = pretrained.encoder()
+    if random:
+        initialise(encoder, encoder.shape.initializer_range, torch.Generator().manual_seed(0))
+    return encoder
+
+
+def represent(
+    *,
+    layers: list[int],
+    source: ModelSource,
+    compute: Compute,
+    model: Path,
+    corpora: dict[str, Path],
+    out: Path,
+    random: bool = False,
+    train: Path | None = None,
+    run: Path | None = None,
+) -> None:
+    """With the weights of `run`; without one, with the pretrained weights or `random` ones."""
+    with open_runtime(compute) as runtime:
+        encoder = _encoder(Pretrained(model, source, compute.cache_dir), random, train, run).to(runtime.device)
+        for name, folder in corpora.items():
+            inputs, pairs = Inputs.load(folder), pd.read_parquet(folder / "pairs.parquet")
+            repeats = np.bincount(pairs[["a", "b"]].to_numpy().ravel(), minlength=len(inputs))
+            pooled, covariances = pool(encoder, inputs, layers, runtime, repeats)
+            arrays = {f"pooled/{layer}": pooled[layer] for layer in layers}
+            arrays |= {f"covariance/{layer}": np.ascontiguousarray(covariances[layer]) for layer in layers}
+            save_file(arrays, out / f"{slug(name)}.safetensors")

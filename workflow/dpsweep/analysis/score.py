@@ -1,0 +1,100 @@
+"""The `score` stage: a cell's saved predictions as rows of the result tables."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from dpsweep.analysis.rows import Row, write_rows
+from dpsweep.files import read_json
+from dpsweep.metrics.fairness import loss_fairness
+from dpsweep.metrics.scores import class_scores
+from dpsweep.tasks.split import Split, load_task
+from dpsweep.training.run import PREDICTIONS, RunRecord, read_run
+
+
+def score(
+    *,
+    kind: str,
+    fairness: bool,
+    selection: Path,
+    data: dict[str, Path],
+    runs: dict[str, Path],
+    tests: dict[str, Path],
+    out: Path,
+) -> None:
+    task, chosen = load_task(kind, data["train"]), read_json(selection / "selection.json")
+    splits = {name: Split.load(task, folder) for name, folder in data.items() if name != "train"}
+    tables: dict[str, list[Row]] = defaultdict(list)
+    for run, folder in runs.items():
+        record, selected = read_run(folder), run in chosen["selected"]
+        outcome = {
+            "selected": selected,
+            "metric": chosen["metric"],
+            "validation_score": chosen["scores"].get(run),
+        }
+        tables["runs"].append({"run": run, **outcome, **_facts(record)})
+        for each in record.validation:
+            tables["curves"] += [{"run": run, "step": each.step, **row} for row in _long(each.scores)]
+        for name, split in splits.items() if record.status == "done" else ():
+            predictions = pd.read_parquet((tests[run] if name == "test" else folder) / PREDICTIONS)
+            parts = {"scores": _long(split.scores(predictions))}
+            if selected:
+                confusion = task.confusion(split.examples, predictions["prediction"])
+                parts |= {
+                    "classes": _classes(task.classes, confusion),
+                    "confusion": _cells(task.classes, confusion),
+                }
+                if fairness and len(split.languages) > 1:
+                    parts["fairness"] = _fairness(split, predictions)
+            for table, rows in parts.items():
+                tables[table] += [{"run": run, "split": name, **row} for row in rows]
+    tables["notes"] = list(_translation_note(Split.load(task, data["train"]), tables["runs"][0]))
+    write_rows(out, tables)
+
+
+def _translation_note(train: Split, run: Row) -> Iterator[Row]:
+    copies = train.examples["translation"].value_counts().max()
+    if run.get("privacy_unit") == "example" and copies > 1:
+        yield {"note": f"Epsilon covers one example, but training holds each in up to {copies} translations."}
+
+
+def _facts(record: RunRecord) -> Row:
+    left_out = {"kind", "strategy", "settings", "guarantee", "checkpoints", "validation"}
+    guarantee = record.guarantee.model_dump() if record.guarantee else {}
+    return record.model_dump(exclude=left_out) | guarantee | {"clip_norm": record.settings.clip_norm}
+
+
+def _long(scores: dict[str, dict[str, float]]) -> Iterator[Row]:
+    for language, metrics in scores.items():
+        for metric, value in metrics.items():
+            yield {"language": language, "metric": metric, "value": value}
+
+
+def _classes(labels: list[str], confusion: np.ndarray) -> Iterator[Row]:
+    columns = dict(zip(("precision", "recall", "f1"), class_scores(confusion), strict=True))
+    columns |= {"support": confusion.sum(1), "predictions": confusion.sum(0)}
+    for index in np.flatnonzero(columns["support"] + columns["predictions"]):
+        yield {"label": labels[index]} | {name: values[index] for name, values in columns.items()}
+
+
+def _cells(labels: list[str], confusion: np.ndarray) -> Iterator[Row]:
+    for gold, predicted in np.argwhere(confusion):
+        yield {"gold": labels[gold], "predicted": labels[predicted], "count": confusion[gold, predicted]}
+
+
+def _fairness(split: Split, predictions: pd.DataFrame) -> Iterator[Row]:
+    examples = split.examples
+    units = examples["group"].fillna(examples["translation"]).fillna(examples["id"])
+    columns = (predictions["loss"].to_numpy(), split.task.loss_weights(examples), units.to_numpy(dtype=str))
+    result = loss_fairness(*({language: each[rows] for language, rows in split.languages.items()} for each in columns))
+    for measure, (value, low, high) in result.measures.items():
+        yield {
+            "measure": measure,
+            "value": value,
+            "low": low,
+            "high": high,
+            "worst_language": result.worst_language,
+        }

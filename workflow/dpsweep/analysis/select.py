@@ -1,0 +1,49 @@
+"""The `select` and `tune` stages. They read validation scores and nothing else."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+
+from dpsweep.errors import UserError
+from dpsweep.files import read_json, write_json
+from dpsweep.study.settings import Selection
+from dpsweep.tasks.split import MEAN, load_task, selection_metric
+from dpsweep.training.run import read_run
+
+Setting = tuple[float, str]
+
+
+def best_setting(settings: Mapping[str, Setting], scores: Mapping[str, float]) -> Setting | None:
+    """The rate and variant with the best mean over seeds. `scores` lacks the runs that diverged.
+
+    A setting on which fewer seeds diverged comes first, so a lucky survivor cannot win. Ties go to the lower rate.
+    """
+    finished: dict[Setting, list[float]] = defaultdict(list)
+    for run, score in scores.items():
+        finished[settings[run]].append(score)
+    return max(sorted(finished), key=lambda each: (len(finished[each]), fmean(finished[each])), default=None)
+
+
+def choose(selection: Selection, settings: Mapping[str, Setting], scores: Mapping[str, float]) -> list[str]:
+    if selection.policy == "top_runs":
+        return sorted(sorted(scores, key=lambda run: (-scores[run], settings[run], run))[: selection.runs])
+    best = best_setting(settings, scores)
+    return sorted(run for run in scores if settings[run] == best)
+
+
+def select(*, kind: str, selection: Selection, train: Path, runs: dict[str, Path], out: Path) -> None:
+    metric = selection_metric(load_task(kind, train), selection.metric)
+    records = {name: read_run(folder) for name, folder in runs.items()}
+    settings = {name: (record.learning_rate, record.variant) for name, record in records.items()}
+    scores = {name: record.kept_scores[MEAN][metric] for name, record in records.items() if record.status == "done"}
+    outcome = {"selected": choose(selection, settings, scores), "best": best_setting(settings, scores)}
+    write_json(out / "selection.json", outcome | {"metric": metric, "scores": scores})
+
+
+def tune(*, selection: Path, out: Path) -> None:
+    """The winning rate and variant alone, so that runs which reuse them rerun only if the winner changes."""
+    best = read_json(selection / "selection.json")["best"]
+    if best is None:
+        raise UserError("Every run at the epsilon of 'tune_at' diverged, so no rate won. Add lower learning rates.")
+    write_json(out / "choice.json", {"learning_rate": best[0], "variant": best[1]})

@@ -1,0 +1,48 @@
+"""Inner products of examples' gradients, from the tape's terms. No example's gradient is ever formed."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from dpsweep.gradients.terms import SharedWork, Term
+from dpsweep.models.network import Network
+from dpsweep.tasks.batch import micro_batches
+from dpsweep.tasks.inputs import Records
+from dpsweep.training.features import Feed
+from dpsweep.training.gradient import Gradients
+
+
+@torch.no_grad()
+def _products(left: Sequence[Term], right: Sequence[Term]) -> np.ndarray:
+    shared, theirs = SharedWork(), {term.parameter: term for term in right}
+    parts = [term.products(theirs[term.parameter], shared) for term in left]
+    return torch.stack(parts).double().sum(0).cpu().numpy()
+
+
+class ExampleGradients:
+    """The gradients of a split's examples at the network's present weights, with dropout off."""
+
+    def __init__(self, network: Network, feed: Feed) -> None:
+        self._feed = feed
+        self._gradients = Gradients(network, feed, Records.of(feed.inputs), randomness=None)
+
+    def _lots(self, examples: Sequence[int]) -> Iterator[tuple[list[int], list[Term]]]:
+        """Terms for one micro-batch after another, each with the places of its examples in `examples`."""
+        groups = [self._gradients.records.inputs_of(example) for example in examples]
+        places = {int(group[0]): place for place, group in enumerate(groups)}
+        for lot in micro_batches(groups, self._feed.inputs.lengths, self._feed.runtime.tokens):
+            yield [places[int(group[0])] for group in lot], self._gradients.terms(lot)
+
+    def among(self, examples: Sequence[int]) -> np.ndarray:
+        """[examples, examples], for a few examples such as a sentence and its translations."""
+        terms = self._gradients.terms([self._gradients.records.inputs_of(example) for example in examples])
+        return _products(terms, terms)
+
+    def against(self, examples: Sequence[int], other: "ExampleGradients", others: Sequence[int]) -> np.ndarray:
+        """[examples, others], where `others` may be a whole training set."""
+        products = np.empty((len(examples), len(others)))
+        for rows, ours in self._lots(examples):
+            for columns, theirs in other._lots(others):
+                products[np.ix_(rows, columns)] = _products(ours, theirs)
+        return products

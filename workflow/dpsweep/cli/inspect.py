@@ -1,0 +1,28 @@
+"""The arguments and the output of `dpsweep inspect`."""
+
+import json
+from pathlib import Path
+from typing import get_args
+
+from dpsweep.data.inspect import inspect
+from dpsweep.errors import UserError, suggest
+from dpsweep.study.model import Role
+
+
+def show_file(file: Path, kind: str, column_options: list[str], as_json: bool) -> None:
+    columns = {}
+    for option in column_options:
+        role, _, name = option.partition("=")
+        if role not in get_args(Role) or not name:
+            raise UserError(f"--column takes ROLE=NAME, not '{option}'. {suggest(role, get_args(Role))}")
+        columns[role] = name
+    found = inspect(file, kind, columns)
+    if as_json:
+        print(json.dumps(found, ensure_ascii=False))
+        return
+    print(f"{found['examples']:,} examples, {found['words']:,} words")
+    for title in ("labels", "dropped"):
+        if found[title]:
+            print(f"\n{title.capitalize()}")
+        for name, count in found[title].items():
+            print(f"{count:>12,}  {name}")

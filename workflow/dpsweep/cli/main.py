@@ -1,0 +1,95 @@
+"""The `dpsweep` command. Each command imports what it needs, so that `--help` answers at once."""
+
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dpsweep.errors import UserError, explain
+
+app = typer.Typer(
+    help="Measure what differential privacy costs a language model.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A study file, or the name of a shipped study.")]
+DataDir = Annotated[Path | None, typer.Option(help="Where catalog data is looked for, and downloaded to.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text for people.")]
+
+
+class Kind(StrEnum):
+    classification = "classification"
+    tagging = "tagging"
+    qa = "qa"
+
+
+class Accountant(StrEnum):
+    prv = "prv"
+    rdp = "rdp"
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(context: typer.Context, study: StudyName, data_dir: DataDir = None) -> None:
+    """Run a study into results/<name>/. Any other options go to Snakemake."""
+    from dpsweep.cli.run import run_study
+
+    raise typer.Exit(run_study(study, data_dir, context.args))
+
+
+@app.command()
+def plan(study: StudyName, data_dir: DataDir = None) -> None:
+    """Check a study, and show its runs, its noise, and what would run and why."""
+    from dpsweep.cli.plan import show_plan
+
+    show_plan(study, data_dir)
+
+
+@app.command()
+def privacy(
+    examples: Annotated[int, typer.Option(min=1, help="The number of records.")],
+    batch_size: Annotated[int, typer.Option(min=1, help="The expected batch size.")],
+    steps: Annotated[int, typer.Option(min=1)],
+    delta: Annotated[str, typer.Option(metavar="FLOAT", help="A number, or a fraction such as 1e-4/7000.")],
+    epsilon: Annotated[float | None, typer.Option(help="Find the noise for this budget.")] = None,
+    noise_multiplier: Annotated[float | None, typer.Option(help="Find the budget that this noise spends.")] = None,
+    accountant: Accountant = Accountant.prv,
+    as_json: AsJson = False,
+) -> None:
+    """Convert between epsilon and the noise multiplier, for Poisson sampling."""
+    from dpsweep.cli.privacy import convert
+
+    answer = convert(examples, batch_size, steps, delta, epsilon, noise_multiplier, accountant.value)
+    sentence = (
+        f"Noise multiplier {answer['noise_multiplier']:.7g} spends epsilon {answer['epsilon']:.7g} at delta {delta} "
+        f"({accountant.upper()} accountant, {steps:,} steps at sampling rate {batch_size / examples:.4g})."
+    )
+    print(json.dumps(answer) if as_json else sentence)
+
+
+@app.command()
+def inspect(
+    file: Path,
+    kind: Annotated[Kind, typer.Option()],
+    column: Annotated[list[str] | None, typer.Option(metavar="ROLE=NAME", help="Such as text=review.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what is read from a data file."""
+    from dpsweep.cli.inspect import show_file
+
+    show_file(file, kind.value, column or [], as_json)
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {explain(error)}")
+
+
+if __name__ == "__main__":
+    main()

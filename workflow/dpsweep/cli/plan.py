@@ -1,0 +1,62 @@
+"""What `dpsweep plan` prints."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from dpsweep.pipeline.graph import Graph
+from dpsweep.pipeline.preflight import Planned, Preflight
+from dpsweep.pipeline.provenance import pending_jobs
+from dpsweep.study.load import find_study, load_study
+
+
+def open_study(name: str, data_dir: Path | None) -> Graph:
+    overrides = {"data_dir": data_dir.expanduser().resolve()} if data_dir else {}
+    return Graph(*load_study(find_study(name), overrides))
+
+
+def _print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
+    print(f"\n{title}")
+    for line in lines:
+        print("  " + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def _budget_row(each: Planned) -> list[object]:
+    row: list[object] = [
+        each.task,
+        f"{each.budget} {each.variant}".strip(),
+        f"{each.records:,}",
+        f"{each.steps:,}",
+    ]
+    if each.privacy is None:
+        return [*row, "", "", ""]
+    return [
+        *row,
+        f"{each.privacy.noise_multiplier:.4f}",
+        f"{each.epsilon_spent:.5g}",
+        f"{each.privacy.delta:.3g}",
+    ]
+
+
+def show_plan(name: str, data_dir: Path | None) -> None:
+    graph = open_study(name, data_dir)
+    pending = pending_jobs(graph.jobs.values(), graph.root)
+    preflight = Preflight(graph, pending, rehearse=True)
+    preflight.run()
+    runs: Counter[tuple[str, str, str]] = Counter()
+    for cell in graph.cells:
+        runs[cell.pairing.task.name, cell.pairing.model.display_name, cell.strategy] += len(cell.runs)
+    print(f"{graph.study.name}: {runs.total():,} runs in {len(graph.cells):,} cells, written to {graph.root}")
+    _print_table("Runs", ["task", "model", "strategy", "runs"], ([*keys, count] for keys, count in runs.items()))
+    header = ["task", "budget", "records", "steps", "noise multiplier", "epsilon spent", "delta"]
+    _print_table("Privacy", header, map(_budget_row, preflight.planned))
+    reasons = Counter((graph.jobs[folder].stage, reason) for folder, reason in pending.items())
+    if reasons:
+        rows = ([stage, count, reason] for (stage, reason), count in reasons.items())
+        _print_table(f"To run: {len(pending):,} of {len(graph.jobs):,} jobs", ["stage", "jobs", "why"], rows)
+    else:
+        print("\nEverything is up to date.")
+    if preflight.remarks:
+        print("\nNotes", *preflight.remarks, sep="\n  ")

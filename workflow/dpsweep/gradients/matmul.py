@@ -1,0 +1,69 @@
+"""Matrix products, through oneDNN where that beats torch's default on a CPU."""
+
+from functools import cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+# Below this many multiplications, preparing a oneDNN kernel for a new shape costs more than it saves.
+_WORTH_A_KERNEL = 2**24
+
+
+def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
+
+
+@cache
+def _onednn_works() -> bool:
+    """The operator is private to torch, so it is tried once before it is trusted."""
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+        return False
+    left, right = torch.arange(12.0).view(4, 3).T, torch.arange(8.0).view(4, 2).T
+    try:
+        return torch.equal(_onednn_product(left, right, None), (left[:, None] * right).sum(-1))
+    except (AttributeError, RuntimeError):
+        return False
+
+
+def _suits_onednn(left: Tensor, right: Tensor) -> bool:
+    return (
+        left.is_cpu
+        and left.dtype == right.dtype == torch.float32
+        and left.numel() * len(right) >= _WORTH_A_KERNEL
+        and not torch.is_autocast_enabled("cpu")
+        and _onednn_works()
+    )
+
+
+def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`left @ right.T + bias`, for tensors outside autograd."""
+    if _suits_onednn(left, right):
+        return _onednn_product(left, right, bias)
+    return F.linear(left, right, bias)
+
+
+def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
+    """`total += left.T @ right`."""
+    if not _suits_onednn(left.T, right.T):
+        total.addmm_(left.T, right)
+    else:
+        total += _onednn_product(left.T, right.T, None)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: torch.autograd.function.FunctionCtx, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(weight)
+        return _onednn_product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[no-untyped-def]
+        (weight,) = ctx.saved_tensors
+        return product(gradient, weight.T), None, None
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A linear layer through which gradients reach `x` alone."""
+    weight, bias = weight.detach(), None if bias is None else bias.detach()
+    return _Linear.apply(x, weight, bias) if _suits_onednn(x, weight) else F.linear(x, weight, bias)

@@ -1,0 +1,93 @@
+"""From transformers' checkpoints to our encoder. No other module imports transformers."""
+
+import re
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+
+from dpsweep.errors import UserError
+from dpsweep.models.architecture import Architecture
+from dpsweep.models.encoder import Encoder
+from dpsweep.tasks.batch import Batch
+from dpsweep.tasks.inputs import Input, Inputs
+
+# Our name for each module, by its names in the BERT and DistilBERT families.
+_MODULES = {
+    r"embeddings\.word_embeddings": "embeddings.words",
+    r"embeddings\.position_embeddings": "embeddings.positions",
+    r"embeddings\.token_type_embeddings": "embeddings.types",
+    r"embeddings\.LayerNorm": "embeddings.norm",
+    r"embeddings_project": "embeddings.project",
+    r"pooler\.dense": "pooler",
+} | {
+    rf"(?:encoder|transformer)\.layer\.(\d+)\.(?:{theirs})": rf"layers.\1.{ours}"
+    for ours, theirs in {
+        "query": r"attention\.self\.query|attention\.q_lin",
+        "key": r"attention\.self\.key|attention\.k_lin",
+        "value": r"attention\.self\.value|attention\.v_lin",
+        "merge": r"attention\.output\.dense|attention\.out_lin",
+        "attention_norm": r"attention\.output\.LayerNorm|sa_layer_norm",
+        "expand": r"intermediate\.dense|ffn\.lin1",
+        "contract": r"output\.dense|ffn\.lin2",
+        "output_norm": r"output\.LayerNorm|output_layer_norm",
+    }.items()
+}
+
+
+def our_name(theirs: str) -> str:
+    module, _, kind = theirs.rpartition(".")
+    for pattern, ours in _MODULES.items():
+        if match := re.fullmatch(pattern, module):
+            return f"{match.expand(ours)}.{kind}"
+    raise UserError(f"The model has a weight that dpsweep does not know, '{theirs}'. Choose another model.")
+
+
+def _load(loader: Any, name: str, revision: str | None, **options: Any) -> Any:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        return loader.from_pretrained(name, revision=revision, trust_remote_code=False, **options)
+    except Exception as error:  # Damaged or missing files surface as many unrelated types.
+        cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
+        raise UserError(f"Cannot load '{name}': {cause} Check its files, or the network.") from None
+
+
+def pretrained_tokenizer(name: str, revision: str | None) -> tuple[str, int]:
+    """The text of a tokenizer.json, and the id of the unknown token."""
+    tokenizer = _load(transformers.AutoTokenizer, name, revision)
+    # Without its files, transformers builds a tokenizer that knows only special tokens.
+    if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise UserError(f"'{name}' has no usable tokenizer. Save its tokenizer.json beside the weights.")
+    if tokenizer.unk_token_id is None or not tokenizer.backend_tokenizer.encode("").ids:
+        raise UserError(f"The tokenizer of '{name}' lacks an unknown token or adds no special tokens.")
+    return tokenizer.backend_tokenizer.to_str(), tokenizer.unk_token_id
+
+
+def pretrained_weights(name: str, revision: str | None, shape: Architecture) -> dict[str, Tensor]:
+    """The encoder's weights under our names, with the pooler's if the checkpoint has one."""
+    model, report = _load(transformers.AutoModel, name, revision, dtype=torch.float32, output_loading_info=True)
+    missing = sorted(report["missing_keys"])
+    if absent := [key for key in missing if not key.startswith("pooler.")]:
+        raise UserError(f"The checkpoint of '{name}' lacks {len(absent)} weights, such as '{absent[0]}'.")
+    weights = {our_name(key): value.detach() for key, value in model.named_parameters() if key not in missing}
+    _check_same_output(name, model.eval(), weights, shape)
+    return weights
+
+
+@torch.no_grad()
+def _check_same_output(name: str, model: Any, weights: dict[str, Tensor], shape: Architecture) -> None:
+    encoder = Encoder(shape)
+    refusal = UserError(f"dpsweep's encoder does not reproduce the output of '{name}'. Choose another model.")
+    try:
+        encoder.load_state_dict({key: value for key, value in weights.items() if "pooler" not in key}, assign=True)
+    except RuntimeError:
+        raise refusal from None
+    ids = np.random.default_rng(0).integers(shape.vocabulary, size=min(12, shape.max_length or 12)).tolist()
+    probe = Inputs.of([[Input(ids, [0] * len(ids), [], [], 1.0)]])
+    *_, ours = encoder.hidden_states(Batch.of(probe, np.arange(1), torch.device("cpu")), shape.layers)
+    theirs = model(input_ids=torch.tensor([ids])).last_hidden_state[0]
+    if not (ours - theirs).norm() <= 1e-4 * theirs.norm():
+        raise refusal

@@ -1,0 +1,134 @@
+"""The encoder's forward pass over packed tokens. `convert` checks it against transformers for every model."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dpsweep.gradients.segments import Segments
+from dpsweep.gradients.tape import Tape
+from dpsweep.models.architecture import Architecture
+from dpsweep.models.dropout import Dropout
+from dpsweep.tasks.batch import Batch
+
+ACTIVATE: dict[str, Callable[[Tensor], Tensor]] = {
+    "gelu": F.gelu,
+    "gelu_new": partial(F.gelu, approximate="tanh"),
+    "relu": F.relu,
+    "tanh": torch.tanh,
+}
+
+
+class Linear(nn.Linear):
+    def reset_parameters(self) -> None:
+        """Weights are loaded, or drawn from the run's seed."""
+
+
+def _table(rows: int, width: int, padding_id: int | None = None) -> nn.Embedding:
+    return nn.Embedding.from_pretrained(torch.empty(rows, width), freeze=False, padding_idx=padding_id)
+
+
+class Embeddings(nn.Module):
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.shape, size = shape, shape.embedding_size
+        self.words = _table(shape.vocabulary, size, shape.padding_id)
+        if shape.positions:
+            self.positions = _table(shape.positions, size, shape.padding_id if shape.positions_follow_padding else None)
+            self.norm = nn.LayerNorm(size, shape.layer_norm_eps)
+        if shape.token_types:
+            self.types = _table(shape.token_types, size)
+        if size != shape.hidden_size:
+            self.project = Linear(size, shape.hidden_size)
+
+    def forward(self, batch: Batch, tape: Tape, dropout: Dropout) -> Tensor:
+        shape = self.shape
+        x = tape.embedding(self.words, batch.token_ids)
+        if shape.token_types:
+            x = x + tape.embedding(self.types, batch.type_ids.clamp(max=shape.token_types - 1))
+        if shape.positions:
+            x = tape.layer_norm(self.norm, x + tape.embedding(self.positions, self._position_ids(batch)))
+        x = dropout.rows(x, shape.dropout)
+        return tape.linear(self.project, x) if shape.embedding_size != shape.hidden_size else x
+
+    def _position_ids(self, batch: Batch) -> Tensor:
+        tokens, padding_id = batch.tokens, self.shape.padding_id or 0
+        if not self.shape.positions_follow_padding:
+            return tokens.position
+        counted = batch.token_ids != padding_id
+        return tokens.unpad(tokens.pad(counted).cumsum(1)) * counted + padding_id
+
+
+class Adapter(nn.Module):
+    """A low-rank update `up @ down` to a frozen linear layer (Hu et al. 2022)."""
+
+    def __init__(self, size: int, rank: int) -> None:
+        super().__init__()
+        self.down, self.up = Linear(size, rank, bias=False), Linear(rank, size, bias=False)
+
+    def forward(self, x: Tensor, tape: Tape) -> Tensor:
+        return tape.linear(self.up, tape.linear(self.down, x))
+
+
+class Layer(nn.Module):
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.shape, size = shape, shape.hidden_size
+        self.query, self.key, self.value, self.merge = (Linear(size, size) for _ in range(4))
+        self.attention_norm = nn.LayerNorm(size, shape.layer_norm_eps)
+        self.expand, self.contract = (
+            Linear(size, shape.intermediate_size),
+            Linear(shape.intermediate_size, size),
+        )
+        self.output_norm = nn.LayerNorm(size, shape.layer_norm_eps)
+        self.adapters = nn.ModuleDict()
+
+    def forward(self, x: Tensor, tokens: Segments, tape: Tape, dropout: Dropout) -> Tensor:
+        shape = self.shape
+
+        def heads(name: str) -> Tensor:
+            projected = tape.linear(getattr(self, name), x)
+            if name in self.adapters:
+                projected = projected + self.adapters[name](x, tape)
+            return tokens.pad(projected).unflatten(-1, (shape.heads, -1)).transpose(1, 2)
+
+        attended = dropout.attend(heads("query"), heads("key"), heads("value"), tokens, shape.attention_dropout)
+        update = tape.linear(self.merge, tokens.unpad(attended.transpose(1, 2).flatten(2)))
+        if shape.family != "distilbert":
+            update = dropout.rows(update, shape.dropout)
+        x = tape.layer_norm(self.attention_norm, x + update)
+        update = tape.linear(self.contract, ACTIVATE[shape.activation](tape.linear(self.expand, x)))
+        return tape.layer_norm(self.output_norm, x + dropout.rows(update, shape.dropout))
+
+
+class Encoder(nn.Module):
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.shape = shape
+        self.embeddings = Embeddings(shape)
+        self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
+
+    def hidden_states(self, batch: Batch, deepest: int) -> Iterator[Tensor]:
+        """The output of the embeddings (layer 0) and of each layer up to `deepest`, without dropout."""
+        tape, dropout = Tape(), Dropout()
+        x = self.embeddings(batch, tape, dropout)
+        yield x
+        for layer in list(self.layers)[:deepest]:
+            x = layer(x, batch.tokens, tape, dropout)
+            yield x
+
+
+@torch.no_grad()
+def initialise(module: nn.Module, deviation: float, generator: torch.Generator) -> None:
+    """As BERT was initialised before its pretraining."""
+    for part in module.modules():
+        if isinstance(part, nn.LayerNorm):
+            part.reset_parameters()
+        elif isinstance(part, nn.Linear | nn.Embedding):
+            part.weight.normal_(0.0, deviation, generator=generator)
+            if isinstance(part, nn.Linear) and part.bias is not None:
+                part.bias.zero_()
+            if isinstance(part, nn.Embedding) and part.padding_idx is not None:
+                part.weight[part.padding_idx] = 0

@@ -1,0 +1,80 @@
+"""A bidirectional LSTM over packed tokens whose weights the tape can clip.
+
+The gradient at a step's gates is also the gradient at its input projection. So the recurrent weight is one more
+linear layer on that projection's output, with the previous hidden state as its input.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dpsweep.gradients.segments import Segments, to_device
+from dpsweep.gradients.tape import Tape
+from dpsweep.gradients.terms import wide
+from dpsweep.models.dropout import Dropout
+
+LAYERS = 2
+_DIRECTIONS = ("", "_reverse")
+
+
+class _Schedule:
+    """Rows in the order in which each direction visits them: all first steps, then all second steps, ..."""
+
+    def __init__(self, tokens: Segments) -> None:
+        longest_first = np.argsort(-tokens.lengths, kind="stable")
+        steps, ranks = np.nonzero(np.arange(tokens.longest)[:, None] < tokens.lengths[longest_first])
+        inputs = longest_first[ranks]
+        orders = np.stack([tokens.bounds[inputs] + steps, tokens.bounds[inputs + 1] - 1 - steps])
+        self.active: list[int] = np.bincount(steps).tolist()
+        self.visit = to_device(orders, tokens.device)
+        self.restore = to_device(np.argsort(orders, axis=1), tokens.device)
+
+
+def _recur(projections: Tensor, weights: Tensor, active: list[int]) -> tuple[Tensor, Tensor]:
+    """Hidden states and the states before them, [directions, rows, size], both directions in step."""
+    hidden = cell = projections.new_zeros(2, active[0], weights.shape[1])
+    states, previous = [], []
+    for projection, count in zip(projections.split(active, dim=1), active, strict=True):
+        if count < hidden.shape[1]:
+            hidden, cell = hidden[:, :count], cell[:, :count]
+        previous.append(hidden.detach())
+        enter, forget, candidate, show = wide(torch.baddbmm(projection, hidden, weights)).chunk(4, dim=2)
+        cell = torch.addcmul(forget.sigmoid() * cell, enter.sigmoid(), candidate.tanh())
+        hidden = show.sigmoid() * cell.tanh()
+        states.append(hidden)
+    return torch.cat(states, dim=1), torch.cat(previous, dim=1)
+
+
+class BiLSTM(nn.Module):
+    def __init__(self, inputs: int, size: int, dropout: float, generator: torch.Generator) -> None:
+        super().__init__()
+        self.size, self.dropout = size, dropout
+        self.weights = nn.LSTM(inputs, size, LAYERS, bidirectional=True)
+        for parameter in self.parameters():
+            nn.init.uniform_(parameter, -(size**-0.5), size**-0.5, generator=generator)
+
+    def forward(self, x: Tensor, tokens: Segments, tape: Tape, dropout: Dropout) -> Tensor:
+        schedule = _Schedule(tokens)
+        for layer in range(LAYERS):
+            x = self._layer(layer, dropout.rows(x, self.dropout) if layer else x, schedule, tape)
+        return x
+
+    def _layer(self, layer: int, x: Tensor, schedule: _Schedule, tape: Tape) -> Tensor:
+        def weight(kind: str, side: int) -> nn.Parameter:
+            return getattr(self.weights, f"{kind}_l{layer}{_DIRECTIONS[side]}")
+
+        sides = range(2)
+        projections = [tape.affine(weight("weight_ih", side), weight("bias_ih", side), x) for side in sides]
+        visited = [
+            projections[side].index_select(0, schedule.visit[side]) + weight("bias_hh", side).detach() for side in sides
+        ]
+        recurrent = torch.stack([weight("weight_hh", side).detach().T for side in sides])
+        states, previous = _recur(torch.stack(visited), recurrent, schedule.active)
+        for side in sides:
+            before = previous[side].index_select(0, schedule.restore[side])
+            tape.note_affine(weight("weight_hh", side), weight("bias_hh", side), before, projections[side])
+        return torch.cat([state.index_select(0, schedule.restore[side]) for side, state in enumerate(states)], dim=1)
+
+    def final_states(self, states: Tensor, tokens: Segments) -> Tensor:
+        """Each direction's state after it has read the whole input."""
+        return torch.cat([states[tokens.last, : self.size], states[tokens.first, self.size :]], dim=1)

@@ -1,0 +1,69 @@
+"""Loading a pinned model, and saving and loading the weights that a run trained."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from dpsweep.errors import UserError
+from dpsweep.files import atomic, read_json
+from dpsweep.models.architecture import Architecture
+from dpsweep.models.encoder import Encoder
+from dpsweep.models.network import Network
+from dpsweep.models.source import ModelSource
+from dpsweep.study.settings import Training
+from dpsweep.tasks.base import TaskKind
+
+
+@dataclass
+class Pretrained:
+    """`folder` is what `fetch_model` wrote for `source`."""
+
+    folder: Path
+    source: ModelSource
+    cache_dir: Path
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        return read_json(self.folder / "model.json")
+
+    def _weights(self) -> dict[str, Tensor]:
+        path = self.cache_dir / "models" / f"{self.description['weights']}.safetensors"
+        if not path.exists():  # The cache may be emptied at any time.
+            from dpsweep.models.fetch import fetch_model
+
+            pinned = self.source.model_copy(update={"revision": self.description["revision"]})
+            with tempfile.TemporaryDirectory() as scratch:
+                fetch_model(source=pinned, cache_dir=self.cache_dir, out=Path(scratch))
+        if not path.exists():
+            raise UserError(f"'{pinned.name}' no longer has the weights it had. Delete {self.folder} to start anew.")
+        return load_file(path)
+
+    def encoder(self, dropout: float | None = None) -> tuple[Encoder, dict[str, Tensor]]:
+        """The pretrained encoder, and the weights of its pooler if it has one."""
+        shape, weights = Architecture(**self.description["architecture"]), self._weights()
+        pooler = {kind: weights.pop(f"pooler.{kind}") for kind in ("weight", "bias") if f"pooler.{kind}" in weights}
+        encoder = Encoder(shape if dropout is None else replace(shape, dropout=dropout, attention_dropout=dropout))
+        encoder.load_state_dict(weights, assign=True)
+        return encoder, pooler
+
+    def network(self, task: TaskKind, strategy: str, settings: Training, seed: int) -> Network:
+        return Network(*self.encoder(settings.dropout), task.readout, task.outputs, strategy, settings, seed)
+
+
+def save_trained(network: Network, path: Path) -> None:
+    with atomic(path) as temporary:
+        save_file({name: parameter.detach().cpu() for name, parameter in network.trainable.items()}, temporary)
+
+
+def load_trained(network: Network, path: Path) -> None:
+    if not path.exists():
+        raise UserError(f"{path} is missing. Restore it, or delete its run's folder to train that run again.")
+    weights = load_file(path)
+    if weights.keys() != network.trainable.keys():
+        raise ValueError(f"{path} does not hold the weights that this strategy trains")
+    network.load_state_dict(weights, strict=False)

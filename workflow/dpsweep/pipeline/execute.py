@@ -1,0 +1,67 @@
+"""Carrying out one job, unless its result already stands."""
+
+import importlib
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import validate_call
+
+from dpsweep.errors import UserError
+from dpsweep.files import hash_value, read_json, write_json
+from dpsweep.pipeline.job import RUN, Job, map_folders
+from dpsweep.pipeline.provenance import identity, install, read_provenance, reason_to_run
+
+STATE = ".state"
+
+
+def _result_of(folder: Path) -> str:
+    provenance = read_provenance(folder)
+    if provenance is None:
+        raise UserError(f"{folder} holds no finished result. Run the study again to make it.")
+    return provenance["result"]
+
+
+def _workspace(place: Path, key: str) -> Path:
+    """Where a job works until it is done. What an attempt with the same identity left is kept, to resume from."""
+    place.mkdir(mode=0o700, exist_ok=True)
+    for other in place.iterdir():
+        if other.name != key:
+            shutil.rmtree(other)
+    (place / key).mkdir(exist_ok=True)
+    return place / key
+
+
+def execute(job: Job, root: Path) -> None:
+    folder, place = root / job.folder, root / STATE / "work" / hash_value(job.folder)
+    place.parent.mkdir(parents=True, exist_ok=True)
+    # A job can outlive the Snakemake that started it, and must not meet its own duplicate.
+    with FileLock(place.with_suffix(".lock")):
+        results = {needed: _result_of(root / needed) for needed in job.needs}
+        if reason_to_run(job, folder, read_provenance(folder), results) is None:
+            return
+        out, parts = _workspace(place, hash_value(identity(job, results))), {}
+        if job.selection:
+            parts = _execute_for_selected(job, root, root / job.selection, out)
+        else:
+            module, name = job.function.split(":")
+            inputs = map_folders(job.inputs, lambda needed: root / needed)
+            validate_call(getattr(importlib.import_module(module), name))(
+                **job.settings, **job.local, **inputs, out=out
+            )
+        install(job, out, folder, results, parts)
+        shutil.rmtree(place)
+
+
+def _execute_for_selected(job: Job, root: Path, selection: Path, out: Path) -> dict[str, str]:
+    places, parts = {}, {}
+    for run in read_json(selection / "selection.json")["selected"]:
+        inputs = map_folders(job.inputs, lambda folder, run=run: folder.replace(RUN, run))  # type: ignore[misc]
+        folder = f"runs/{run}/{Path(job.folder).name}"
+        execute(replace(job, folder=folder, inputs=inputs, after=[], selection=None), root)
+        places[run] = os.path.relpath(folder, job.folder)
+        parts[places[run]] = _result_of(root / folder)
+    write_json(out / "runs.json", places)
+    return parts

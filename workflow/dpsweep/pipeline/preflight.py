@@ -1,0 +1,161 @@
+"""The checks that need the data, a model's configuration or an accountant. They run before any training."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from dpsweep.analysis.probes import query_rows, translation_tuples
+from dpsweep.data import corpus_sources, sources
+from dpsweep.data.catalog import DATASETS
+from dpsweep.errors import UserError
+from dpsweep.files import read_json
+from dpsweep.models.architecture import Architecture
+from dpsweep.models.hub import ModelUnavailable, look_up
+from dpsweep.pipeline.execute import execute
+from dpsweep.pipeline.graph import Graph, PairingJobs
+from dpsweep.pipeline.job import Job
+from dpsweep.privacy.plan import PrivacyPlan
+from dpsweep.study.document import KeyPath
+from dpsweep.study.model import BILSTM
+from dpsweep.study.settings import top_layers
+from dpsweep.tasks.split import Split, load_task, selection_metric
+from dpsweep.training.planning import plan_privacy, spent_after
+from dpsweep.training.schedule import total_steps
+
+
+@dataclass(frozen=True)
+class Planned:
+    """What the runs of a task will do with one budget and variant."""
+
+    task: str
+    budget: str
+    variant: str
+    records: int
+    steps: int
+    privacy: PrivacyPlan | None
+    epsilon_spent: float | None
+
+
+@dataclass
+class Preflight:
+    """With `rehearse`, nothing is downloaded but model configurations, and the results stay untouched."""
+
+    graph: Graph
+    pending: dict[str, str]
+    rehearse: bool
+    planned: dict[Planned, None] = field(default_factory=dict)
+    remarks: dict[str, None] = field(default_factory=dict)
+
+    def run(self) -> None:
+        with TemporaryDirectory() as scratch:
+            root = Path(scratch) if self.rehearse else self.graph.root
+            for pairing in self.graph.pairings:
+                self._check_model(pairing)
+            prepared = self._prepare(root)
+            for pairing in self.graph.pairings:
+                splits = {split: root / folder for split, folder in pairing.data.items() if folder in prepared}
+                records = self._check_data(pairing, splits) if "train" in splits else _catalog_records(pairing)
+                if records is not None:
+                    self._plan(pairing, records)
+
+    @contextmanager
+    def _blame(self, keys: KeyPath, task: str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            raise self.graph.document.error(keys, f"in task '{task}', {error}" if task else str(error)) from None
+
+    def _prepare(self, root: Path) -> set[str]:
+        prepared: set[str] = set()
+        for folder, job in self.graph.jobs.items():
+            if job.stage != "prepare":
+                continue
+            if self.rehearse and not (_at_hand(job) and prepared.issuperset(job.needs)):
+                self.remarks[f"Not checked until it is downloaded: {folder}"] = None
+                continue
+            execute(job, root)
+            prepared.add(folder)
+            self.remarks |= dict.fromkeys(read_json(root / folder / "summary.json")["notes"])
+        return prepared
+
+    def _architecture(self, each: PairingJobs) -> Architecture | None:
+        if each.model not in self.pending:
+            return Architecture(**read_json(self.graph.root / each.model / "model.json")["architecture"])
+        if each.source.vectors:
+            return None
+        with self._blame(each.pairing.model_keys):
+            try:
+                return look_up(each.source.name, each.source.revision)[0]
+            except ModelUnavailable as error:
+                if not self.rehearse:
+                    raise
+                self.remarks[f"Not checked: {error}"] = None
+                return None
+
+    def _check_model(self, each: PairingJobs) -> None:
+        shape, settings, name = self._architecture(each), each.settings, each.pairing.model.display_name
+        if each.pairing.model.name == BILSTM:
+            depth, longest = 0, None
+        elif shape is None:
+            return
+        else:
+            depth, longest = shape.layers, shape.max_length
+        wanted: dict[KeyPath, int] = {
+            ("strategies",): max(top_layers(cell.strategy) or 0 for cell in each.cells),
+            ("compression", "layers"): max(settings.compression.layers) if settings.compression else 0,
+            ("retrieval_curve", "layer"): settings.retrieval_curve.layer if settings.retrieval_curve else 0,
+        }
+        for keys, layers in wanted.items():
+            if layers > depth:
+                raise self.graph.document.error(each.keys_of(*keys), f"'{name}' has {depth} layers, not {layers}.")
+        if longest is not None and settings.training.max_length > longest:
+            problem = f"'{name}' reads at most {longest} subwords. Lower it."
+            raise self.graph.document.error(each.keys_of("training", "max_length"), problem)
+
+    def _check_data(self, each: PairingJobs, splits: dict[str, Path]) -> int:
+        """Returns the number of records."""
+        name, influence = each.pairing.task.name, each.settings.influence
+        task = load_task(each.sources.kind, splits["train"])
+        train = Split.load(task, splits["train"])
+        with self._blame(each.keys_of("selection", "metric"), name):
+            selection_metric(task, each.settings.selection.metric)
+        if influence:
+            with self._blame(each.keys_of("influence"), name):
+                translation_tuples(train.examples, influence)
+                if held_out := splits.get("test" if "test" in each.data else "validation"):
+                    query_rows(Split.load(task, held_out).examples, influence)
+        with self._blame(each.keys_of("privacy", "unit"), name):
+            return int(train.records(each.unit).max()) + 1
+
+    def _plan(self, each: PairingJobs, records: int) -> None:
+        name, privacy = each.pairing.task.name, each.settings.privacy
+        for variant, settings in each.pairing.trainings.items():
+            with self._blame(each.keys_of("variants", variant) if variant else each.keys_of("training"), name):
+                steps = total_steps(settings, records)
+            for budget in dict.fromkeys(cell.budget for cell in each.cells):
+                with self._blame(each.keys_of("epsilons" if budget.epsilon else "noise_multipliers"), name):
+                    plan = plan_privacy(budget, settings, privacy, records)
+                    spent = spent_after(steps, plan, privacy) if plan else None
+                self.planned[Planned(name, budget.name, variant, records, steps, plan, spent)] = None
+                if plan and plan.delta * records >= 1:
+                    self.remarks[f"In task '{name}', delta {plan.delta:g} is not below 1 / {records:,} records."] = None
+
+
+def _at_hand(job: Job) -> bool:
+    folder = Path(job.local["data_dir"])
+    if "source" in job.local:
+        return corpus_sources.is_available(corpus_sources.CorpusSource(**job.local["source"]), folder)
+    return all(sources.is_available(sources.Source(**source), folder) for source in job.local["sources"])
+
+
+def _catalog_records(each: PairingJobs) -> int | None:
+    """The number of records in data that has yet to be downloaded, where the catalog knows it."""
+    limit, total = each.pairing.task.limit.get("train"), 0
+    for source in each.sources.splits["train"]:
+        count = DATASETS[source.dataset].examples("train", source.language) if source.dataset else None
+        if count is None or each.unit != "example":
+            return None
+        total += min(count, limit or count)
+    return total

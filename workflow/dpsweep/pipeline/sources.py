@@ -1,0 +1,102 @@
+"""The data, corpora and models that a study names, checked against the catalogs."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from dpsweep.data import vectors
+from dpsweep.data.catalog import DATASETS
+from dpsweep.data.corpus_sources import CORPORA, CorpusSource
+from dpsweep.data.sources import Source
+from dpsweep.errors import suggest
+from dpsweep.files import hash_file
+from dpsweep.models.source import ModelSource
+from dpsweep.study.document import Document, KeyPath
+from dpsweep.study.model import BILSTM, NO_LANGUAGE, SPLITS, Model, Task
+from dpsweep.study.settings import Corpus
+
+_MODEL_FILES = (".json", ".safetensors", ".bin", ".txt", ".model")
+
+
+@dataclass(frozen=True)
+class TaskSources:
+    kind: str
+    labels: list[str] | None
+    splits: dict[str, list[Source]]
+
+
+def task_sources(task: Task, keys: KeyPath, document: Document) -> TaskSources:
+    dataset, kind, labels = None, task.kind, task.labels
+    if task.data.catalog is not None:
+        dataset = DATASETS.get(task.data.catalog)
+        if dataset is None:
+            problem = f"'{task.data.catalog}' is not in the catalog. {suggest(task.data.catalog, DATASETS)}"
+            raise document.error((*keys, "data"), f"{problem} For files, write {{train: ..., validation: ...}}.")
+        if kind not in (None, dataset.kind):
+            raise document.error((*keys, "kind"), f"'{task.data.catalog}' is {dataset.kind} data. Remove this key.")
+        kind, labels = dataset.kind, labels or list(dataset.labels) or None
+    if kind is None:
+        raise document.error((*keys, "kind"), "missing. Choose from: classification, tagging, qa.")
+    splits = {}
+    for split in SPLITS:
+        files = getattr(task.data, split) or {}
+        wanted = next((languages for name, languages in task.languages.items() if name == split), None)
+        if files or dataset is None:
+            offered, wanted = tuple(files), wanted or list(files)
+        else:
+            offered, wanted = dataset.languages(split), wanted or list(dataset.default_languages(split))
+        for language in wanted:
+            if language not in offered:
+                named = offered and offered != (NO_LANGUAGE,)
+                advice = suggest(language, offered) if named else "Give one file per language under 'data'."
+                raise document.error((*keys, "languages", split), f"there is no {split} data in '{language}'. {advice}")
+        if wanted:
+            catalog = None if files else task.data.catalog
+            splits[split] = [
+                Source(split=split, language=language, dataset=catalog, path=files.get(language))
+                for language in sorted(wanted)
+            ]
+    return TaskSources(kind, labels, splits)
+
+
+def corpus_source(corpus: Corpus, train: list[Source], keys: KeyPath, document: Document) -> CorpusSource:
+    """A corpus is taken in the training languages unless it names its own."""
+    languages = corpus.languages or list(corpus.files or ()) or [source.language for source in train]
+    if len(languages) < 2:
+        raise document.error((*keys, "languages"), "a corpus needs two languages or more. List them.")
+    offered = corpus.files or languages
+    if not (corpus.path or corpus.files):
+        if corpus.name not in CORPORA:
+            problem = f"'{corpus.name}' is not in the catalog. {suggest(corpus.name, CORPORA)}"
+            raise document.error(keys, f"{problem} For your own corpus, add 'path' or 'files'.")
+        offered = list(CORPORA[corpus.name].languages)
+    for language in languages:
+        if language not in offered:
+            problem = f"'{corpus.name}' has no '{language}'. List its languages, from: {', '.join(offered)}."
+            raise document.error((*keys, "languages"), problem)
+    return CorpusSource.model_validate(corpus.model_dump() | {"languages": sorted(languages)})
+
+
+def model_source(model: Model, data_dir: Path) -> ModelSource:
+    if model.name != BILSTM:
+        return ModelSource(name=model.name, revision=model.revision, data_dir=data_dir)
+    if model.vectors:
+        return ModelSource(name=BILSTM, vectors=model.vectors, data_dir=data_dir)
+    return ModelSource(name=model.vocabulary, revision=model.revision, dimensions=model.dimensions, data_dir=data_dir)
+
+
+@cache
+def _hash_weights(path: Path, _size: int, _changed: int) -> str:
+    return hash_file(path)
+
+
+def model_identity(source: ModelSource) -> dict[str, object]:
+    """A folder counts by its content. A Hub name is pinned to a commit when it is first fetched."""
+    if source.vectors:
+        return {"vectors": vectors.identity(source.vectors, source.data_dir)}
+    folder = Path(source.name)
+    if not folder.is_absolute():
+        return {"name": source.name, "revision": source.revision, "dimensions": source.dimensions}
+    files = {file: file.stat() for file in sorted(folder.glob("*")) if file.suffix in _MODEL_FILES and file.is_file()}
+    hashes = {file.name: _hash_weights(file, stat.st_size, stat.st_ctime_ns) for file, stat in files.items()}
+    return {"files": hashes, "dimensions": source.dimensions}

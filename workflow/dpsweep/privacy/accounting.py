@@ -1,0 +1,100 @@
+"""Epsilon for a noise multiplier, and the noise multiplier for an epsilon, by Opacus's accountants."""
+
+import math
+import warnings
+from functools import lru_cache
+from typing import Literal
+
+from dpsweep.errors import UserError
+
+Accountant = Literal["prv", "rdp"]
+
+# Opacus's default orders end at 63, which overstates epsilon below about 0.5.
+_ORDERS = [1 + tenth / 10 for tenth in range(1, 100)] + [
+    *range(11, 65),
+    *range(72, 257, 8),
+    384,
+    512,
+    768,
+    1024,
+]
+_NOISE_RANGE = (0.1, 10_000.0)
+_TOLERANCE = 0.002
+_MAX_PRV_POINTS = 4_000_000
+
+
+def _rdp_epsilon(noise_multiplier: float, sampling_rate: float, steps: int, delta: float) -> float:
+    from opacus.accountants.analysis import rdp
+
+    curve = rdp.compute_rdp(q=sampling_rate, noise_multiplier=noise_multiplier, steps=steps, orders=_ORDERS)
+    return float(rdp.get_privacy_spent(orders=_ORDERS, rdp=curve, delta=delta)[0])
+
+
+def _prv_epsilon(noise_multiplier: float, sampling_rate: float, steps: int, delta: float) -> float:
+    """The PRV accountant's upper bound (Gopi et al. 2021), on a grid that is as fine as memory allows."""
+    from opacus.accountants import PRVAccountant
+    from opacus.accountants.analysis.prv import PoissonSubsampledGaussianPRV, compute_safe_domain_size
+
+    delta_error = delta / 1000
+    error = 0.002 * _rdp_epsilon(noise_multiplier, sampling_rate, steps, delta)
+    step = PoissonSubsampledGaussianPRV(sampling_rate, noise_multiplier)
+    width = 2 * compute_safe_domain_size([step], [steps], eps_error=error, delta_error=delta_error)
+    error = max(error, width * math.sqrt(steps * math.log(12 / delta_error) / 2) / _MAX_PRV_POINTS)
+    accountant = PRVAccountant()
+    accountant.history = [(noise_multiplier, sampling_rate, steps)]
+    return float(accountant.get_epsilon(delta, eps_error=error, delta_error=delta_error))
+
+
+@lru_cache(maxsize=1024)
+def epsilon_spent(
+    noise_multiplier: float, sampling_rate: float, steps: int, delta: float, accountant: Accountant
+) -> float:
+    """An upper bound on epsilon after `steps` Poisson-sampled Gaussian steps."""
+    if steps == 0:
+        return 0.0
+    compute = _prv_epsilon if accountant == "prv" else _rdp_epsilon
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # About orders at the end of their range: the bound still holds.
+            epsilon = compute(noise_multiplier, sampling_rate, steps, delta)
+    except (ArithmeticError, RuntimeError, ValueError):
+        epsilon = math.nan
+    if not math.isfinite(epsilon):
+        advice = "Use the accountant 'rdp'" if accountant == "prv" else "Use more noise"
+        raise UserError(
+            f"The {accountant.upper()} accountant cannot bound epsilon for noise multiplier {noise_multiplier:g} "
+            f"over {steps} steps at delta {delta:g}. {advice}, or a larger delta."
+        )
+    return max(epsilon, 0.0)
+
+
+def calibrate(epsilon: float, sampling_rate: float, steps: int, delta: float, accountant: Accountant) -> float:
+    """The noise multiplier that spends at most `epsilon`, and within 0.2% of it."""
+    # RDP is quick and a little loose, so its answer is a close start for the slower PRV search.
+    noise = calibrate(epsilon, sampling_rate, steps, delta, "rdp") if accountant == "prv" else 1.0
+    aim = math.log(epsilon * (1 - _TOLERANCE / 2))
+    too_little, enough = 0.0, math.inf
+    slope, previous = -2.0, None
+    for _ in range(40):
+        spent = epsilon_spent(noise, sampling_rate, steps, delta, accountant)
+        if epsilon * (1 - _TOLERANCE) <= spent <= epsilon:
+            return noise
+        too_little, enough = (noise, enough) if spent > epsilon else (too_little, noise)
+        if enough <= _NOISE_RANGE[0] or too_little >= _NOISE_RANGE[1]:
+            break
+        if enough / max(too_little, 1e-9) < 1 + 1e-5:
+            return enough
+        # Secant steps in log-log space, where the curve is nearly straight, kept inside the bracket.
+        point = (math.log(noise), math.log(max(spent, 1e-12)))
+        if previous is not None:
+            slope = min((point[1] - previous[1]) / (point[0] - previous[0]), -0.05)
+        previous = point
+        noise *= math.exp(min(max((aim - point[1]) / slope, -0.7), 2.0))
+        if not too_little < noise < enough:
+            noise = math.sqrt(too_little * enough)
+        noise = min(max(float(f"{noise:.7g}"), _NOISE_RANGE[0]), _NOISE_RANGE[1])
+    raise UserError(
+        f"No noise multiplier from {_NOISE_RANGE[0]:g} to {_NOISE_RANGE[1]:g} spends epsilon {epsilon:g} over "
+        f"{steps} steps at sampling rate {sampling_rate:.3g} and delta {delta:g}. "
+        "Choose a less extreme epsilon, or give the noise multiplier directly."
+    )

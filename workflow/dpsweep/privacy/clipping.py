@@ -1,0 +1,44 @@
+"""Flat per-record clipping: each record's whole gradient is scaled to at most the clip norm."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from dpsweep.gradients.buffer import GradientBuffer
+from dpsweep.gradients.tape import full_precision
+from dpsweep.gradients.terms import SharedWork, Term
+
+
+def clip_factors(norms: Tensor, clip_norm: float) -> Tensor:
+    """min(1, C / norm), and zero for a gradient that is not finite."""
+    return torch.where(norms.isfinite(), clip_norm / norms.clamp(min=clip_norm), 0)
+
+
+@torch.no_grad()
+def record_norms(terms: Sequence[Term]) -> Tensor:
+    shared = SharedWork()
+    with full_precision():
+        squares = torch.stack([term.squared_norms(shared) for term in terms])
+    # Rounding can push a layer's tiny square below zero. It must not cancel part of another layer's.
+    return squares.abs().sum(0).sqrt()
+
+
+@torch.no_grad()
+def add_clipped(terms: Sequence[Term], clip_norm: float, scale: float, total: GradientBuffer) -> None:
+    """Add `scale` times the sum of the records' clipped gradients to `total`."""
+    norms = record_norms(terms)
+    finite = norms.isfinite()
+    factors = clip_factors(norms, clip_norm) * scale
+    # Asking a GPU whether all is finite would stall it, so there the masking is unconditional.
+    must_mask = not (finite.is_cpu and finite.all())
+    with full_precision():
+        for term in terms:
+            (term.only(finite) if must_mask else term).add_to(total.of(term.parameter), factors)
+
+
+@torch.no_grad()
+def add_clipped_record(record: GradientBuffer, clip_norm: float, scale: float, total: GradientBuffer) -> None:
+    """The same for one record whose gradient was accumulated over several micro-batches."""
+    factor = clip_factors(record.norm(), clip_norm) * scale
+    total.flat.addcmul_(record.flat.nan_to_num_(0.0, 0.0, 0.0), factor.to(total.flat.dtype))

@@ -1,0 +1,19 @@
+"""Which records make up a step."""
+
+import numpy as np
+
+from dpsweep.privacy.plan import PrivacyPlan
+from dpsweep.randomness import Randomness
+
+
+def poisson_sample(plan: PrivacyPlan, randomness: Randomness, step: int) -> np.ndarray:
+    """Each record joins independently, at the plan's rate. The draw may be empty."""
+    return np.flatnonzero(randomness.generator("sampling", step).random(plan.records) < plan.sampling_rate)
+
+
+def shuffled_sample(records: int, batch_size: int, randomness: Randomness, step: int) -> np.ndarray:
+    """The next batch from one shuffled epoch after another. For runs without privacy only."""
+    epoch, start = divmod(step * batch_size, records)
+    epochs = range(epoch, epoch + 1 + (start + batch_size > records))
+    order = np.concatenate([randomness.generator("shuffle", each).permutation(records) for each in epochs])
+    return order[start : start + batch_size]

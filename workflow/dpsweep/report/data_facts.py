@@ -1,0 +1,63 @@
+"""Rows about a task's data, from the summaries of its prepared splits."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+from dpsweep.metrics.baselines import majority_scores, random_scores
+
+Summaries = dict[str, dict[str, Any]]
+Rows = Iterator[dict[str, Any]]
+
+
+def size_rows(summaries: Summaries) -> Rows:
+    for split, summary in summaries.items():
+        for language, part in summary["languages"].items():
+            yield {"split": split, "language": language, "examples": part["examples"], "words": part["words"]}
+
+
+def label_rows(summaries: Summaries) -> Rows:
+    for split, summary in summaries.items():
+        for language, part in summary["languages"].items():
+            for label, count in part["labels"].items():
+                yield {"split": split, "language": language, "label": label, "count": count}
+
+
+def _baselines(labels: list[str], train: Counter[str], gold: dict[str, int]) -> dict[str, dict[str, float]]:
+    if not labels:  # Question answering: the one answer that needs no reading is "unanswerable".
+        right = gold.get("unanswerable", 0) / sum(gold.values())
+        return {"majority": {"exact_match": right, "token_f1": right}}
+    counts = [gold.get(label, 0) for label in labels]
+    return {
+        "majority": majority_scores([train[label] for label in labels], counts),
+        "random": random_scores(counts),
+    }
+
+
+def baseline_rows(summaries: Summaries) -> Rows:
+    train = sum((Counter(part["labels"]) for part in summaries["train"]["languages"].values()), Counter[str]())
+    for split in (split for split in summaries if split != "train"):
+        values: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+        for language, part in summaries[split]["languages"].items():
+            for baseline, scores in _baselines(summaries["train"]["labels"], train, part["labels"]).items():
+                for metric, value in scores.items():
+                    values[baseline, metric][language] = value
+        for (baseline, metric), by_language in values.items():
+            for language, value in (by_language | {"mean": fmean(by_language.values())}).items():
+                yield {
+                    "split": split,
+                    "language": language,
+                    "baseline": baseline,
+                    "metric": metric,
+                    "value": value,
+                }
+
+
+def data_notes(summaries: Summaries) -> Rows:
+    for split, summary in summaries.items():
+        yield from ({"note": note} for note in summary["notes"])
+        for reason, count in summary["dropped"].items():
+            yield {"note": f"{count:,} {split} rows were dropped: {reason}."}
+    if summaries["train"]["labels"] and summaries["train"]["labels_from"] != "given":
+        yield {"note": "The label set was read from the training rows, which epsilon does not cover. List 'labels'."}

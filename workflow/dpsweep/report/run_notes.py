@@ -1,0 +1,40 @@
+"""Warnings about runs, which the tables show beside the scores that they qualify."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+_CELL = ["task", "model", "strategy", "epsilon"]
+# A run has collapsed when it gives other classes under a twentieth of the predictions that they are due.
+_COLLAPSED = 0.05
+
+
+def _collapsed_to(classes: pd.DataFrame) -> str | None:
+    favourite = classes.loc[classes["predictions"].idxmax()]
+    others = classes.drop(index=favourite.name)
+    return favourite["label"] if others["predictions"].sum() < _COLLAPSED * others["support"].sum() else None
+
+
+def run_notes(runs: pd.DataFrame, classes: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    for keys, cell in runs.groupby(_CELL, sort=False):
+        place = dict(zip(_CELL, keys, strict=True))
+        if diverged := int((cell["status"] == "diverged").sum()):
+            yield place | {"note": f"{diverged} of {len(cell)} runs diverged and are left out."}
+        own = classes[classes["run"].isin(cell["run"])]
+        last_split = own[own["split"] == ("test" if (own["split"] == "test").any() else "validation")]
+        labels = [_collapsed_to(rows) for _, rows in last_split.groupby("run")]
+        for label in sorted({label for label in labels if label is not None}):
+            count = f"{labels.count(label)} of {len(labels)} selected runs"
+            yield place | {"note": f"Collapsed: {count} predict '{label}' almost always."}
+    for task, private in runs[runs["delta"].notna()].groupby("task", sort=False):
+        if (private["randomness"] == "seeded").any():
+            yield {
+                "task": task,
+                "note": "Noise came from published seeds: the runs can be repeated and protect nothing.",
+            }
+        if (private["delta"] * private["records"] >= 1).any():
+            yield {
+                "task": task,
+                "note": "Delta is not below 1 / the number of records, so the guarantee is weak.",
+            }

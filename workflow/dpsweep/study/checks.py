@@ -1,0 +1,43 @@
+"""Settings that are each valid alone but cannot hold together."""
+
+from dpsweep.study.document import Document
+from dpsweep.study.grid import Pairing
+from dpsweep.study.settings import Windows
+
+_SPECIAL_TOKENS = 4  # The most that a supported tokenizer puts around two texts.
+
+
+def check_pairing(pairing: Pairing, kind: str, document: Document) -> None:
+    settings, training = pairing.settings, pairing.settings.training
+
+    def refuse(problem: str, *keys: str) -> None:
+        raise document.error(pairing.keys_of(document, *keys), problem)
+
+    if training.max_length < 2 * _SPECIAL_TOKENS:
+        refuse(f"leaves no room for text. Use at least {2 * _SPECIAL_TOKENS}.", "training", "max_length")
+    room = training.max_length - training.max_question_length - _SPECIAL_TOKENS
+    if kind == "qa" and training.stride >= room:
+        refuse(
+            f"windows overlap by {training.stride} subwords, but beside a long question only {max(room, 0)} fit. "
+            "Lower 'stride' or 'max_question_length', or raise 'max_length'.",
+            "training",
+            "stride",
+        )
+    for name, variant in settings.variants.items():
+        for key in sorted(variant.model_fields_set & Windows.model_fields.keys()):
+            refuse("variants share one encoding. Set this under 'training'.", "variants", name, key)
+    if settings.compression:
+        names = [corpus.name.casefold() for corpus in settings.compression.corpora or ()]
+        if not names:
+            refuse("missing. List parallel corpora, such as [ntrex].", "compression", "corpora")
+        if len(set(names)) < len(names):
+            refuse("two corpora have the same name. Rename or remove one.", "compression", "corpora")
+    influence = settings.influence
+    if influence and not (influence.tuples or influence.test_examples or influence.test_ids):
+        refuse("there is nothing to measure. Set 'tuples', 'test_examples' or 'test_ids'.", "influence")
+    if settings.privacy.unit == "group" and "group" not in pairing.task.columns:
+        refuse(
+            f"task '{pairing.task.name}' names no group column. Add 'columns: {{group: ...}}'.",
+            "privacy",
+            "unit",
+        )

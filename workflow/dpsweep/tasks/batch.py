@@ -1,0 +1,81 @@
+"""Micro-batches: inputs packed end to end, with no padding."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dpsweep.gradients.segments import Segments, to_device
+from dpsweep.tasks.inputs import Inputs, gather_ranges
+
+
+@dataclass
+class Batch:
+    """`features`, when present, is the output of the frozen layers and stands in for the tokens."""
+
+    indices: np.ndarray
+    tokens: Segments
+    token_ids: Tensor
+    type_ids: Tensor
+    target_inputs: Tensor
+    target_positions: Tensor
+    target_labels: Tensor
+    target_weights: Tensor
+    features: Tensor | None = None
+
+    @classmethod
+    def of(cls, inputs: Inputs, indices: np.ndarray, device: torch.device, shares: np.ndarray | None = None) -> Self:
+        """`shares` scales the loss of every input of the split."""
+        tokens, targets = (
+            gather_ranges(inputs.token_bounds, indices),
+            gather_ranges(inputs.target_bounds, indices),
+        )
+        owners = np.repeat(np.arange(len(indices)), inputs.target_bounds[indices + 1] - inputs.target_bounds[indices])
+        weights = inputs.weights[indices] * (1.0 if shares is None else shares[indices])
+
+        def integers(array: np.ndarray) -> Tensor:
+            return to_device(array.astype(np.int64), device)
+
+        return cls(
+            indices=indices,
+            tokens=Segments(inputs.lengths[indices], device),
+            token_ids=integers(inputs.token_ids[tokens]),
+            type_ids=integers(inputs.type_ids[tokens]),
+            target_inputs=integers(owners),
+            target_positions=integers(inputs.target_positions[targets]),
+            target_labels=integers(inputs.target_labels[targets]),
+            target_weights=to_device(weights[owners], device),
+        )
+
+
+def micro_batches(groups: Sequence[np.ndarray], lengths: np.ndarray, budget: int) -> Iterator[list[np.ndarray]]:
+    """Groups of inputs, longest first, in lots of at most `budget` tokens. A larger group comes alone.
+
+    Attention pads to the longest input and norms to the longest group, so the padded sizes are what counts.
+    """
+    sizes = [(int(lengths[group].sum()), int(lengths[group].max())) for group in groups]
+    lot: list[np.ndarray] = []
+    inputs = longest_input = longest_group = 0
+    for index in sorted(range(len(groups)), key=lambda index: -sizes[index][0]):
+        group, (total, longest) = groups[index], sizes[index]
+        padded = max((inputs + len(group)) * max(longest_input, longest), (len(lot) + 1) * longest_group)
+        if lot and padded > budget:
+            yield lot
+            lot, inputs, longest_input, longest_group = [], 0, 0, 0
+        lot.append(group)
+        inputs += len(group)
+        longest_input, longest_group = max(longest_input, longest), max(longest_group, total)
+    if lot:
+        yield lot
+
+
+def input_batches(indices: np.ndarray, lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
+    """The same for inputs that need not stay together."""
+    ordered = indices[np.argsort(-lengths[indices], kind="stable")]
+    while len(ordered):
+        count = max(1, budget // int(lengths[ordered[0]]))
+        yield ordered[:count]
+        ordered = ordered[count:]

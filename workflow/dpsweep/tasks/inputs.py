@@ -1,0 +1,117 @@
+"""Encoded inputs. Inputs make examples, and examples make records."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from safetensors.numpy import load_file, save
+
+FILE_NAME = "inputs.safetensors"
+
+
+@dataclass
+class Input:
+    """One sequence through the model. Its share of its example's loss is `weight` times its targets' losses."""
+
+    token_ids: list[int]
+    type_ids: list[int]
+    target_positions: list[int]
+    target_labels: list[int]
+    weight: float
+    spans: list[tuple[int, int]] = field(default_factory=list)
+    truncated: bool = False
+
+
+def bounds_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def gather_ranges(bounds: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The indices from bounds[i] up to bounds[i + 1], for each chosen i in turn."""
+    lengths = bounds[chosen + 1] - bounds[chosen]
+    return np.arange(lengths.sum()) + np.repeat(bounds[chosen] - bounds_of(lengths)[:-1], lengths)
+
+
+@dataclass
+class Inputs:
+    """A split's inputs, end to end. `spans` holds the characters of each token, for tasks that need them."""
+
+    token_ids: np.ndarray
+    type_ids: np.ndarray
+    spans: np.ndarray
+    token_bounds: np.ndarray
+    target_positions: np.ndarray
+    target_labels: np.ndarray
+    target_bounds: np.ndarray
+    weights: np.ndarray
+    example_bounds: np.ndarray
+
+    @classmethod
+    def of(cls, examples: Sequence[Sequence[Input]]) -> Self:
+        inputs = list(chain.from_iterable(examples))
+
+        def joined(name: str, dtype: Any) -> np.ndarray:
+            return np.array(list(chain.from_iterable(getattr(each, name) for each in inputs)), dtype=dtype)
+
+        return cls(
+            token_ids=joined("token_ids", np.int32),
+            type_ids=joined("type_ids", np.int8),
+            spans=joined("spans", np.int32).reshape(-1, 2),
+            token_bounds=bounds_of([len(each.token_ids) for each in inputs]),
+            target_positions=joined("target_positions", np.int32),
+            target_labels=joined("target_labels", np.int32),
+            target_bounds=bounds_of([len(each.target_labels) for each in inputs]),
+            weights=np.array([each.weight for each in inputs], dtype=np.float64),
+            example_bounds=bounds_of([len(example) for example in examples]),
+        )
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**load_file(folder / FILE_NAME))
+
+    def save(self, folder: Path) -> None:
+        (folder / FILE_NAME).write_bytes(save({each.name: getattr(self, each.name) for each in fields(self)}))
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def examples(self) -> int:
+        return len(self.example_bounds) - 1
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.token_bounds)
+
+    def of_example(self, example: int) -> range:
+        return range(self.example_bounds[example], self.example_bounds[example + 1])
+
+
+@dataclass
+class Records:
+    """The inputs of each record. A record's loss is the mean of its examples' losses."""
+
+    members: np.ndarray
+    bounds: np.ndarray
+    example_shares: np.ndarray
+
+    @classmethod
+    def of(cls, inputs: Inputs, record_of_example: np.ndarray | None = None) -> Self:
+        """By default each example is a record. Records are numbered from 0 without gaps."""
+        records = np.arange(inputs.examples) if record_of_example is None else record_of_example
+        record_of_input = np.repeat(records, np.diff(inputs.example_bounds))
+        return cls(
+            members=np.argsort(record_of_input, kind="stable"),
+            bounds=bounds_of(np.bincount(record_of_input)),
+            example_shares=1.0 / np.bincount(records)[record_of_input],
+        )
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def inputs_of(self, record: int) -> np.ndarray:
+        return self.members[self.bounds[record] : self.bounds[record + 1]]

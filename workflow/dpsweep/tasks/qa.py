@@ -1,0 +1,116 @@
+"""Extractive question answering over sliding windows. A question with all its windows is one example."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dpsweep.metrics.answers import exact_match, token_f1
+from dpsweep.study.settings import Training, Windows
+from dpsweep.tasks.base import TaskKind
+from dpsweep.tasks.inputs import Input, Inputs
+from dpsweep.tasks.tokenizer import Tokenizer
+
+ANSWERABLE, UNANSWERABLE = "answerable", "unanswerable"
+_CANDIDATES = 10
+_OUTSIDE = (-1, -1)
+
+
+def _answer_tokens(offsets: Sequence[tuple[int, int]], answers: Sequence[str], starts: Sequence[int]) -> range:
+    """The passage's tokens that the first answer touches; none without an answer."""
+    if not len(answers):
+        return range(0)
+    begin, end = starts[0], starts[0] + len(answers[0])
+    touched = [index for index, (left, right) in enumerate(offsets) if left < end and right > begin]
+    return range(touched[0], touched[-1] + 1) if touched else range(0)
+
+
+def _best_span(logits: np.ndarray, spans: np.ndarray, max_tokens: int) -> tuple[float, int, int]:
+    """Score, first character and end of the best pair among the likeliest starts and ends in the passage."""
+    passage = np.flatnonzero(spans[:, 0] >= 0)
+    starts, ends = (passage[np.argsort(-logits[passage, side], kind="stable")[:_CANDIDATES]] for side in (0, 1))
+    candidates = [
+        (float(logits[start, 0] + logits[end, 1]), int(spans[start, 0]), int(spans[end, 1]))
+        for start in starts
+        for end in ends
+        if start <= end < start + max_tokens
+    ]
+    return max(candidates, default=(-math.inf, 0, 0))
+
+
+class QuestionAnswering(TaskKind):
+    """`labels` holds `unanswerable` only if the model may decline to answer."""
+
+    readout = "span"
+
+    @property
+    def outputs(self) -> int:
+        return 2
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("token_f1", "exact_match")
+
+    def encode(self, examples: pd.DataFrame, tokenizer: Tokenizer, windows: Windows) -> list[list[Input]]:
+        contexts = list(dict.fromkeys(examples["context"]))
+        encodings = zip(contexts, tokenizer.subwords(contexts), strict=True)
+        passages = {context: (encoding.ids, encoding.offsets) for context, encoding in encodings}
+        questions = tokenizer.subwords(examples["question"].tolist())
+        encoded = []
+        for question, row in zip(questions, examples.itertuples(), strict=True):
+            question_ids = question.ids[: windows.max_question_length]
+            passage, offsets = passages[row.context]
+            answer = _answer_tokens(offsets, row.answers, row.answer_starts)
+            room = windows.max_length - tokenizer.pair.specials - len(question_ids)
+            begins = range(0, max(len(passage) - windows.stride, 1), room - windows.stride)
+            inputs = []
+            for begin in begins:
+                token_ids, type_ids, start = tokenizer.pair.around(question_ids, passage[begin : begin + room])
+                spans = [_OUTSIDE] * start + offsets[begin : begin + room]
+                spans += [_OUTSIDE] * (len(token_ids) - len(spans))
+                inside = bool(answer) and begin <= answer[0] and answer[-1] < begin + room
+                # A window without the whole answer points at its first token.
+                targets = [start + answer[0] - begin, start + answer[-1] - begin] if inside else [0, 0]
+                cut = len(question_ids) < len(question)
+                inputs.append(Input(token_ids, type_ids, targets, [0, 1], 0.5 / len(begins), spans, cut))
+            encoded.append(inputs)
+        return encoded
+
+    def decode(
+        self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
+    ) -> list[Any]:
+        spans = np.split(inputs.spans, inputs.token_bounds[1:-1])
+        predictions = []
+        for example, context in enumerate(examples["context"]):
+            windows = inputs.of_example(example)
+            score, begin, end = max(_best_span(logits[i], spans[i], settings.max_answer_length) for i in windows)
+            # Most windows rightly see no answer, so only the one that is least sure of that counts.
+            no_answer = min(logits[index][0].sum() for index in windows)
+            declined = UNANSWERABLE in self.labels and no_answer > score
+            predictions.append("" if declined else context[begin:end].strip())
+        return predictions
+
+    def outcomes(self, examples: pd.DataFrame, predictions: Iterable[Any]) -> tuple[Iterable[str], Iterable[str]]:
+        def labelled(answers: Iterable[Any]) -> list[str]:
+            return [ANSWERABLE if len(answer) else UNANSWERABLE for answer in answers]
+
+        return labelled(examples["answers"]), labelled(predictions)
+
+    @property
+    def classes(self) -> list[str]:
+        return [ANSWERABLE, UNANSWERABLE]
+
+    def texts(self, examples: pd.DataFrame) -> list[str]:
+        return examples["question"].tolist()
+
+    def score(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, float]:
+        answers = [list(each) for each in examples["answers"]]
+        answerable = np.array([bool(each) for each in answers])
+        parts = {"": np.ones_like(answerable), f"_{ANSWERABLE}": answerable, f"_{UNANSWERABLE}": ~answerable}
+        scores: dict[str, float] = {}
+        for name, metric in (("exact_match", exact_match), ("token_f1", token_f1)):
+            values = np.array([metric(*pair) for pair in zip(predictions, answers, strict=True)])
+            scores |= {name + suffix: float(values[part].mean()) for suffix, part in parts.items() if part.any()}
+        return scores

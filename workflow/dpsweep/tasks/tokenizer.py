@@ -1,0 +1,62 @@
+"""A model's tokenizer, with subwords and special tokens kept apart so that tasks can cut windows."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import tokenizers
+
+from dpsweep.files import read_json
+
+
+class Tokenizer:
+    def __init__(self, model: Path) -> None:
+        self._backend = tokenizers.Tokenizer.from_file(str(model / "tokenizer.json"))
+        self._backend.no_padding()
+        self._backend.no_truncation()
+        self._backend.encode_special_tokens = True  # "[SEP]" in a user's text is text.
+        self.unknown_id: int = read_json(model / "model.json")["unknown_id"]
+
+    def subwords(self, texts: Sequence[str]) -> list[tokenizers.Encoding]:
+        return self._backend.encode_batch(list(texts), add_special_tokens=False)
+
+    def word_subwords(self, words: Sequence[str]) -> list[list[int]]:
+        """At least one subword for each word, cut as it would be after a space."""
+        byte_level = isinstance(self._backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel)
+        spaced = [f" {word}" for word in words] if byte_level else words
+        return [encoding.ids or [self.unknown_id] for encoding in self.subwords(spaced)]
+
+    @cached_property
+    def single(self) -> "Frame":
+        return Frame(self._backend.encode("a"))
+
+    @cached_property
+    def pair(self) -> "Frame":
+        return Frame(self._backend.encode("a", "a"))
+
+
+class Frame:
+    """The special tokens around one text or two, read off an encoded probe."""
+
+    def __init__(self, probe: tokenizers.Encoding) -> None:
+        # Each slot is a special token's id or, for a text, None; with its type id.
+        self._slots: list[tuple[int | None, int]] = []
+        inside_text = False
+        for token, kind, special in zip(probe.ids, probe.type_ids, probe.special_tokens_mask, strict=True):
+            if special or not inside_text:
+                self._slots.append((token if special else None, kind))
+            inside_text = not special
+        self.specials = sum(token is not None for token, _ in self._slots)
+
+    def around(self, *texts: list[int]) -> tuple[list[int], list[int], int]:
+        """Token ids, type ids, and the position at which the last text starts."""
+        token_ids: list[int] = []
+        type_ids: list[int] = []
+        remaining, start = iter(texts), 0
+        for token, kind in self._slots:
+            if token is None:
+                start = len(token_ids)
+            part = next(remaining) if token is None else [token]
+            token_ids += part
+            type_ids += [kind] * len(part)
+        return token_ids, type_ids, start

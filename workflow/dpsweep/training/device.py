@@ -1,0 +1,97 @@
+"""The device that a job computes on, and how it is used."""
+
+import ctypes
+import itertools
+import platform
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from getpass import getuser
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from filelock import FileLock, Timeout
+
+from dpsweep.errors import UserError
+from dpsweep.study.model import Compute
+
+Result = TypeVar("Result")
+_TOKENS = {"cpu": 1536, "cuda": 16384}
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning large blocks to the system, which then has to zero them on every reuse."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+@dataclass
+class Runtime:
+    """`tokens` is the size of a micro-batch."""
+
+    device: torch.device
+    tokens: int
+    precision: str = "float32"
+
+    @property
+    def name(self) -> str:
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        return f"CPU, {torch.get_num_threads()} thread(s)"
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, torch.bfloat16) if self.precision == "bf16" else nullcontext()
+
+    def synchronize(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+    def within_memory(self, work: Callable[[], Result]) -> Result:
+        """Run `work`, from its start again with micro-batches of half the size whenever memory runs out."""
+        while True:
+            try:
+                return work()
+            except torch.OutOfMemoryError:
+                if self.tokens == 1:
+                    raise UserError(
+                        f"One input at a time does not fit in the memory of {self.name}. "
+                        "Lower 'max_length', or choose a smaller model or a strategy that trains less."
+                    ) from None
+                self.tokens //= 2
+            torch.cuda.empty_cache()
+
+
+@contextmanager
+def _free_gpu() -> Iterator[torch.device]:
+    """A visible GPU that no other job of this user holds. Snakemake counts GPUs but does not assign them."""
+    for index in itertools.cycle(range(torch.cuda.device_count())):
+        card = torch.cuda.get_device_properties(index).uuid
+        lock = FileLock(Path(tempfile.gettempdir()) / f"dpsweep-{getuser()}-{card}.lock")
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            time.sleep(0.5)
+            continue
+        with held, torch.cuda.device(index):
+            yield torch.device("cuda", index)
+        return
+
+
+def uses_cuda(compute: Compute) -> bool:
+    if compute.device == "cuda" and not torch.cuda.is_available():
+        raise UserError("compute.device is 'cuda', but torch finds no GPU. Use 'auto' or 'cpu', or fix the driver.")
+    return compute.device != "cpu" and torch.cuda.is_available()
+
+
+@contextmanager
+def open_runtime(compute: Compute, precision: str = "float32") -> Iterator[Runtime]:
+    keep_freed_memory()
+    torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+    with _free_gpu() if uses_cuda(compute) else nullcontext(torch.device("cpu")) as device:
+        yield Runtime(device, compute.micro_batch_tokens or _TOKENS[device.type], precision)

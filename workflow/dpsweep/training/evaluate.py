@@ -1,0 +1,42 @@
+"""The `evaluate` stage: a run's predictions on the test split."""
+
+from pathlib import Path
+
+from dpsweep.models.network import Network
+from dpsweep.models.source import ModelSource
+from dpsweep.models.store import Pretrained, load_trained
+from dpsweep.study.model import Compute
+from dpsweep.tasks.base import TaskKind
+from dpsweep.tasks.split import Split, load_task
+from dpsweep.training.device import open_runtime
+from dpsweep.training.features import Feed
+from dpsweep.training.predict import predict
+from dpsweep.training.run import PREDICTIONS, WEIGHTS, read_run
+
+
+def trained_network(pretrained: Pretrained, task: TaskKind, run: Path) -> Network:
+    record = read_run(run)
+    network = pretrained.network(task, record.strategy, record.settings, record.seed)
+    load_trained(network, run / WEIGHTS)
+    return network
+
+
+def evaluate(
+    *,
+    source: ModelSource,
+    compute: Compute,
+    model: Path,
+    train: Path,
+    data: Path,
+    encoded: Path,
+    run: Path,
+    out: Path,
+) -> None:
+    record = read_run(run)
+    if record.status == "diverged":
+        return
+    task, pretrained = load_task(record.kind, train), Pretrained(model, source, compute.cache_dir)
+    with open_runtime(compute, record.settings.precision) as runtime:
+        network = trained_network(pretrained, task, run).to(runtime.device)
+        feed = Feed.open(encoded, network, pretrained, runtime, compute)
+        predict(network, feed, Split.load(task, data), record.settings).to_parquet(out / PREDICTIONS)

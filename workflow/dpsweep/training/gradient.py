@@ -1,0 +1,84 @@
+"""The gradient of one step, private or not."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from dpsweep.gradients.buffer import GradientBuffer
+from dpsweep.gradients.segments import Segments
+from dpsweep.gradients.tape import Tape, full_precision
+from dpsweep.gradients.terms import Term
+from dpsweep.models.dropout import Dropout, training_dropout
+from dpsweep.models.network import Network
+from dpsweep.privacy.clipping import add_clipped, add_clipped_record
+from dpsweep.privacy.noise import fill_with_noise
+from dpsweep.privacy.plan import PrivacyPlan
+from dpsweep.randomness import Randomness
+from dpsweep.tasks.batch import input_batches, micro_batches
+from dpsweep.tasks.inputs import Records
+from dpsweep.tasks.losses import target_losses
+from dpsweep.training.features import Feed
+
+
+class Gradients:
+    """Backward passes over groups of inputs. Without `randomness` there is no dropout."""
+
+    def __init__(self, network: Network, feed: Feed, records: Records, randomness: Randomness | None) -> None:
+        self.network, self.feed, self.records, self.randomness = network, feed, records, randomness
+        self._trainable = network.trainable
+
+    @cached_property
+    def total(self) -> GradientBuffer:
+        return GradientBuffer(self._trainable.values())
+
+    @cached_property
+    def _one_record(self) -> GradientBuffer:
+        return GradientBuffer(self._trainable.values())
+
+    def backward(self, groups: Sequence[np.ndarray], step: int, receive: Callable[[Term], None]) -> None:
+        """One pass, whose terms hold a gradient for each of `groups`."""
+        runtime, lengths = self.feed.runtime, self.feed.inputs.lengths
+        batch = self.feed.batch(np.concatenate(groups), self.records.example_shares)
+        tape = Tape(
+            tokens=Segments(np.array([lengths[group].sum() for group in groups]), runtime.device),
+            inputs=Segments(np.array([len(group) for group in groups]), runtime.device),
+        )
+        dropout = training_dropout(self.randomness, step, batch.indices, batch.tokens) if self.randomness else Dropout()
+        with runtime.autocast():
+            logits = self.network(batch, tape, dropout)
+        tape.backward(target_losses(self.network.readout, logits, batch).sum(), self._trainable, receive)
+
+    def terms(self, groups: Sequence[np.ndarray], step: int = 0) -> list[Term]:
+        terms: list[Term] = []
+        self.backward(groups, step, terms.append)
+        return terms
+
+    def _accumulate(self, indices: np.ndarray, step: int, buffer: GradientBuffer) -> None:
+        buffer.flat.zero_()
+        for part in input_batches(indices, self.feed.inputs.lengths, self.feed.runtime.tokens):
+            self.backward([part], step, buffer.add)
+
+    def private(self, sample: np.ndarray, step: int, plan: PrivacyPlan) -> None:
+        """Set `total` to (noise + the sum of clipped gradients) / the expected batch size."""
+        if self.randomness is None:
+            raise ValueError("a private step needs randomness")
+        scale = 1 / plan.batch_size
+        fill_with_noise(self.total.flat, plan.noise_deviation * scale, self.randomness, step)
+        lengths, budget = self.feed.inputs.lengths, self.feed.runtime.tokens
+        for groups in micro_batches([self.records.inputs_of(record) for record in sample], lengths, budget):
+            largest = groups[0]
+            if len(largest) > 1 and len(largest) * lengths[largest].max() > budget:
+                with full_precision():
+                    self._accumulate(largest, step, self._one_record)
+                add_clipped_record(self._one_record, plan.clip_norm, scale, self.total)
+            else:
+                add_clipped(self.terms(groups, step), plan.clip_norm, scale, self.total)
+
+    def plain(self, sample: np.ndarray, step: int, clip_norm: float) -> Tensor:
+        """Set `total` to the records' mean gradient, clipped as a whole, and return its norm before clipping."""
+        self._accumulate(np.concatenate([self.records.inputs_of(record) for record in sample]), step, self.total)
+        norm = self.total.norm() / len(sample)
+        self.total.flat.mul_((clip_norm / norm.clamp(min=clip_norm) / len(sample)).to(self.total.flat.dtype))
+        return norm

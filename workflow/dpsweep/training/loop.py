@@ -1,0 +1,93 @@
+"""The training loop: steps, with validation, snapshots and saved state between them."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from dpsweep.errors import UserError
+from dpsweep.progress import Progress
+from dpsweep.tasks.split import MEAN, Split
+from dpsweep.training.features import Feed
+from dpsweep.training.predict import predict
+from dpsweep.training.resume import History, restore_state, save_state, stop_requests
+from dpsweep.training.trainer import Trainer
+
+_log = logging.getLogger("dpsweep")
+
+
+@dataclass
+class Loop:
+    """`metric` chooses the best step when the settings keep that one. `after_step` also sees step 0."""
+
+    trainer: Trainer
+    validation: Split
+    validation_feed: Feed
+    evaluations: set[int]
+    metric: str
+    state: Path
+    save_every_seconds: float
+    after_step: Callable[[int], None]
+    history: History = field(default_factory=History)
+    _latest: pd.DataFrame | None = None
+    _best: dict[str, Tensor] = field(default_factory=dict)
+
+    def run(self) -> bool:
+        """Train to the end, and leave the weights to keep in the network. False if the run diverged."""
+        trainer = self.trainer
+        if self.state.exists():
+            self.history, self._best = restore_state(self.state, trainer)
+            _log.info(f"continuing after step {trainer.step:,}")
+        else:
+            self.after_step(0)
+        progress, saved = Progress("step", trainer.steps, trainer.step), time.monotonic()
+        with stop_requests() as stop:
+            while trainer.step < trainer.steps:
+                if not self._advance() or (trainer.step in self.evaluations and not self._validate()):
+                    return False
+                self.after_step(trainer.step)
+                progress.reach(trainer.step)
+                stopping = stop.is_set()
+                if stopping or time.monotonic() - saved > self.save_every_seconds:
+                    save_state(self.state, trainer, self.history, self._best)
+                    saved = time.monotonic()
+                if stopping:
+                    raise UserError(f"Stopped after step {trainer.step:,}. The same command continues from there.")
+        trainer.network.load_state_dict(self._best, strict=False)
+        return True
+
+    def predictions(self) -> pd.DataFrame:
+        """Those of the kept weights on the validation split."""
+        kept_last = self.history.best_step in (None, self.trainer.step)
+        return self._latest if kept_last and self._latest is not None else self._predict()
+
+    def _predict(self) -> pd.DataFrame:
+        return predict(self.trainer.network, self.validation_feed, self.validation, self.trainer.settings)
+
+    def _advance(self) -> bool:
+        started = time.perf_counter()
+        healthy = self.trainer.advance()
+        self.validation_feed.runtime.synchronize()
+        self.history.seconds += time.perf_counter() - started
+        return healthy
+
+    def _validate(self) -> bool:
+        trainer, history = self.trainer, self.history
+        predictions = self._latest = self._predict()
+        if not np.isfinite(predictions["loss"]).all():
+            return False
+        scores = self.validation.scores(predictions)
+        history.validation.append({"step": trainer.step, "scores": scores})
+        score, keep_best = scores[MEAN][self.metric], trainer.settings.keep == "best"
+        _log.debug(f"step {trainer.step:,}: validation {self.metric} {score:.4f}")
+        if keep_best and (history.best_score is None or score > history.best_score):
+            history.best_step, history.best_score = trainer.step, score
+            self._best = {
+                name: value.detach().to("cpu", copy=True) for name, value in trainer.network.trainable.items()
+            }
+        return True

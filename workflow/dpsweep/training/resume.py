@@ -1,0 +1,80 @@
+"""Saving a run in the middle, and continuing from there with the same batches and noise."""
+
+import json
+import signal
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from dpsweep.files import atomic
+from dpsweep.randomness import Randomness
+from dpsweep.training.trainer import Trainer
+
+
+@dataclass
+class History:
+    """What the loop has learnt beside the weights."""
+
+    seconds: float = 0.0
+    validation: list[dict[str, Any]] = field(default_factory=list)
+    best_step: int | None = None
+    best_score: float | None = None
+
+
+def _metadata(path: Path) -> dict[str, str]:
+    with safe_open(path, "pt") as file:
+        return file.metadata()
+
+
+def saved_randomness(path: Path) -> Randomness:
+    return Randomness(bytes.fromhex(_metadata(path)["key"]))
+
+
+def save_state(path: Path, trainer: Trainer, history: History, best: dict[str, Tensor]) -> None:
+    """The file holds the secret key, so only its owner may read it."""
+    tensors: dict[str, Tensor] = {f"weights/{name}": value for name, value in trainer.network.trainable.items()}
+    tensors |= {f"best/{name}": value for name, value in best.items()}
+    for index, state in trainer.optimizer.state_dict()["state"].items():
+        tensors |= {f"{index}/{name}": value for name, value in state.items() if value is not None}
+    metadata = {
+        "key": trainer.randomness.key.hex(),
+        "step": str(trainer.step),
+        "history": json.dumps(vars(history)),
+    }
+    with atomic(path) as temporary:
+        save_file({name: value.detach().cpu() for name, value in tensors.items()}, temporary, metadata)
+        temporary.chmod(0o600)
+
+
+def restore_state(path: Path, trainer: Trainer) -> tuple[History, dict[str, Tensor]]:
+    parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for key, value in load_file(path).items():
+        part, name = key.split("/")
+        parts[part][name] = value
+    trainer.network.load_state_dict(parts.pop("weights"), strict=False)
+    best = parts.pop("best", {})
+    state = {int(index): values for index, values in parts.items()}
+    trainer.optimizer.load_state_dict(trainer.optimizer.state_dict() | {"state": state})
+    metadata = _metadata(path)
+    trainer.step = int(metadata["step"])
+    return History(**json.loads(metadata["history"])), best
+
+
+@contextmanager
+def stop_requests() -> Iterator[Event]:
+    """An event that SIGTERM and SIGUSR1 set, however often they come."""
+    requested = Event()
+    before = {each: signal.signal(each, lambda *_: requested.set()) for each in (signal.SIGTERM, signal.SIGUSR1)}
+    try:
+        yield requested
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)

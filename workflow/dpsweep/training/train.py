@@ -1,0 +1,126 @@
+"""The `train` stage. Test data is none of its inputs."""
+
+import logging
+from pathlib import Path
+
+from safetensors.numpy import save_file
+
+from dpsweep.files import read_json, write_json
+from dpsweep.models.source import ModelSource
+from dpsweep.models.store import Pretrained, save_trained
+from dpsweep.privacy.plan import PrivacyPlan
+from dpsweep.randomness import Randomness
+from dpsweep.study.grid import Budget
+from dpsweep.study.model import Compute
+from dpsweep.study.settings import Privacy, Training
+from dpsweep.tasks.inputs import Inputs, Records
+from dpsweep.tasks.split import MEAN, Split, load_task, selection_metric
+from dpsweep.training import run
+from dpsweep.training.device import open_runtime
+from dpsweep.training.features import Feed
+from dpsweep.training.loop import Loop
+from dpsweep.training.planning import plan_privacy, spent_after
+from dpsweep.training.pooling import pool
+from dpsweep.training.resume import saved_randomness
+from dpsweep.training.schedule import checkpoint_steps, evaluation_steps
+from dpsweep.training.trainer import Trainer
+
+_log = logging.getLogger("dpsweep")
+
+
+def train(
+    *,
+    kind: str,
+    strategy: str,
+    budget: Budget,
+    seed: int,
+    variants: dict[str, Training],
+    privacy: Privacy,
+    source: ModelSource,
+    compute: Compute,
+    model: Path,
+    data: dict[str, Path],
+    encoded: dict[str, Path],
+    out: Path,
+    choice: run.Choice | None = None,
+    tuned: Path | None = None,
+    metric: str | None = None,
+    checkpoints: tuple[int, int] | None = None,
+    curve_layer: int = 0,
+    curve_corpus: Path | None = None,
+) -> None:
+    """Train one run with `choice`, or with the one in `tuned`. `out` may hold an interrupted attempt.
+
+    `checkpoints` is how many to keep and how many steps apart. Sentences of `curve_corpus` are pooled at every
+    evaluation.
+    """
+    if choice is None:
+        assert tuned is not None
+        choice = run.Choice(**read_json(tuned / "choice.json"))
+    settings, task = variants[choice.variant], load_task(kind, data["train"])
+    validation, pretrained = (
+        Split.load(task, data["validation"]),
+        Pretrained(model, source, compute.cache_dir),
+    )
+    state = out / "resume.safetensors"
+    with open_runtime(compute, settings.precision) as runtime:
+        network = pretrained.network(task, strategy, settings, seed).to(runtime.device)
+        feeds = {split: Feed.open(encoded[split], network, pretrained, runtime, compute) for split in encoded}
+        unit = privacy.unit or "example"
+        records = Records.of(feeds["train"].inputs, Split.load(task, data["train"]).records(unit))
+        plan = plan_privacy(budget, settings, privacy, len(records))
+        randomness = saved_randomness(state) if state.exists() else _fresh_randomness(plan, privacy, seed)
+        trainer = Trainer(network, feeds["train"], records, settings, choice.learning_rate, plan, randomness)
+        evaluations = evaluation_steps(settings, len(records), trainer.steps)
+        kept = checkpoint_steps(*checkpoints, trainer.steps) if checkpoints else []
+
+        def after_step(step: int) -> None:
+            if step in kept:
+                save_trained(network, run.checkpoint_file(out, step))
+            if curve_corpus and (step == 0 or step in evaluations):
+                pooled, _ = pool(network.encoder, Inputs.load(curve_corpus), [curve_layer], runtime)
+                save_file({str(curve_layer): pooled[curve_layer]}, run.pooled_file(out, step))
+
+        metric, seconds = selection_metric(task, metric), 60 * compute.save_every_minutes
+        loop = Loop(trainer, validation, feeds["validation"], evaluations, metric, state, seconds, after_step)
+        if done := loop.run():
+            save_trained(network, out / run.WEIGHTS)
+            loop.predictions().to_parquet(out / run.PREDICTIONS)
+        epochs = trainer.step * settings.batch_size / len(records)
+        record = run.RunRecord(
+            **choice.model_dump(),
+            status="done" if done else "diverged",
+            kind=kind,
+            strategy=strategy,
+            seed=seed,
+            settings=settings,
+            guarantee=_guarantee(plan, privacy, unit, trainer.step) if plan else None,
+            records=len(records),
+            steps=trainer.step,
+            kept_step=(loop.history.best_step or trainer.step) if done else None,
+            checkpoints={step: trainer.rate_at(step) for step in kept if done},
+            validation=[run.Validation(**each) for each in loop.history.validation],
+            trained_weights=len(trainer.gradients.total.flat),
+            seconds_per_epoch=loop.history.seconds / epochs if epochs else None,
+            device=runtime.name,
+        )
+    write_json(out / run.RECORD, record.model_dump(mode="json"))
+    state.unlink(missing_ok=True)
+    _log.info(f"validation {metric} {record.kept_scores[MEAN][metric]:.3f}" if done else "diverged")
+
+
+def _fresh_randomness(plan: PrivacyPlan | None, privacy: Privacy, seed: int) -> Randomness:
+    return Randomness.secret() if plan and privacy.randomness == "secret" else Randomness.seeded(seed)
+
+
+def _guarantee(plan: PrivacyPlan, privacy: Privacy, unit: str, steps: int) -> run.Guarantee:
+    return run.Guarantee(
+        sampling_rate=plan.sampling_rate,
+        noise_multiplier=plan.noise_multiplier,
+        epsilon_spent=spent_after(steps, plan, privacy),
+        epsilon_planned=spent_after(plan.steps, plan, privacy),
+        delta=plan.delta,
+        accountant=privacy.accountant,
+        privacy_unit=unit,
+        randomness=privacy.randomness,
+    )

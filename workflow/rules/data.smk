@@ -1,0 +1,43 @@
+rule fetch:
+    """Download a model, pin its revision and check our encoder against it."""
+    input:
+        launch.needs("fetch"),
+    output:
+        launch.done("fetch"),
+    log:
+        launch.log("fetch"),
+    priority: 50
+    conda:
+        ENVIRONMENT
+    shell:
+        WORKER
+
+
+rule prepare:
+    """Download and read one split or one parallel corpus."""
+    input:
+        launch.needs("prepare"),
+    output:
+        launch.done("prepare"),
+    log:
+        launch.log("prepare"),
+    priority: 50
+    conda:
+        ENVIRONMENT
+    shell:
+        WORKER
+
+
+rule encode:
+    """Turn examples into one model's inputs."""
+    input:
+        launch.needs("encode"),
+    output:
+        launch.done("encode"),
+    log:
+        launch.log("encode"),
+    priority: 50
+    conda:
+        ENVIRONMENT
+    shell:
+        WORKER
