@@ -1,0 +1,109 @@
+"""Seconds per training step on all weights: ours with and without privacy, beside Opacus's ghost clipping.
+
+Arms take turns, round after round, each time in a new process with the same threads, allocator settings and batches.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+from arms import Step, opacus_step, our_step
+from measuring import in_new_process, matrix_rate, peak_gigabytes, seconds
+from workload import Workload, parser_for, show
+
+from dpsweep.files import read_json
+from dpsweep.study.model import Compute
+from dpsweep.training.device import Runtime, open_runtime
+
+ARMS = {
+    "dpsweep": partial(our_step, private=True),
+    "non_private": partial(our_step, private=False),
+    "opacus_ghost": partial(opacus_step, sort=False),
+    "opacus_ghost_sorted": partial(opacus_step, sort=True),
+}
+# Length limit, batch size, and the micro-batch sizes that Opacus may choose from.
+DATA = {"pud": (128, 96, (16, 32, 48, 96)), "imdb": (512, 16, (2, 4, 8))}
+
+
+def _time_steps(step: Step, runtime: Runtime, batches: list[np.ndarray]) -> list[float]:
+    return [seconds(runtime, partial(step, batch)) for batch in batches]
+
+
+def run_arm(arm: str, work: Workload, batches: list[np.ndarray], size: int | None) -> tuple[list[float], float]:
+    with open_runtime(Compute(micro_batch_tokens=size), work.settings.precision) as runtime:
+        return _time_steps(ARMS[arm](work, runtime), runtime, batches)[1:], peak_gigabytes(runtime)
+
+
+def best_micro_batch(arm: str, work: Workload, batch: np.ndarray, sizes: tuple[int, ...]) -> int:
+    """Tried from the smallest up, for as long as a larger one is faster."""
+    with open_runtime(Compute(), work.settings.precision) as runtime:
+        step, times = ARMS[arm](work, runtime), {}
+        for size in sizes:
+            runtime.tokens = size
+            times[size] = _time_steps(step, runtime, [batch, batch])[1]  # The first grows the heap.
+            if times[size] > min(times.values()):
+                break
+    return min(times, key=times.__getitem__)
+
+
+def _machine(work: Workload, batches: list[np.ndarray]) -> tuple[str, float, list[float]]:
+    """The device, its matrix rate, and the operations in the products that each batch needs without padding."""
+    shape, inputs = read_json(work.model / "model.json")["architecture"], work.inputs()
+    hidden, intermediate = shape["hidden_size"], shape["intermediate_size"]
+    per_input = inputs.lengths * (6.0 * (4 * hidden**2 + 2 * hidden * intermediate) + 12 * hidden * inputs.lengths)
+    per_example = shape["layers"] * np.add.reduceat(per_input, inputs.example_bounds[:-1])
+    with open_runtime(Compute(), work.settings.precision) as runtime:
+        return runtime.name, matrix_rate(runtime, hidden, intermediate), [per_example[each].sum() for each in batches]
+
+
+def measure(work: Workload, arguments: argparse.Namespace) -> dict[str, Any]:
+    random, count = np.random.default_rng(0), work.inputs().examples
+    batches = [random.choice(count, work.settings.batch_size, replace=False) for _ in range(arguments.steps + 1)]
+    sizes = {
+        arm: arguments.opacus_micro_batch or in_new_process(best_micro_batch, arm, work, batches[0], DATA[arguments.data][2])
+        for arm in arguments.arms
+        if arm.startswith("opacus")
+    }
+    times: dict[str, list[float]] = defaultdict(list)
+    peaks: dict[str, float] = defaultdict(float)
+    for turn in range(arguments.rounds):
+        for arm in arguments.arms[:: -1 if turn % 2 else 1]:
+            taken, peak = in_new_process(run_arm, arm, work, batches, sizes.get(arm, arguments.micro_batch_tokens))
+            times[arm] += taken
+            peaks[arm] = max(peaks[arm], peak)
+            print(f"round {turn + 1}, {arm}: {' '.join(f'{each:.2f}' for each in taken)} s", file=sys.stderr)
+    device, rate, operations = in_new_process(_machine, work, batches[1:])
+    result: dict[str, Any] = {arm: median(times[arm]) for arm in arguments.arms}
+    result |= {"peak_memory_gb": dict(peaks), "opacus_micro_batch": sizes, "matrix_rate_gflops": rate / 1e9}
+    if "dpsweep" in times:
+        shares = np.tile(operations, arguments.rounds) / times["dpsweep"] / rate
+        result["share_of_matrix_rate"] = float(np.median(shares))
+        result["time_relative_to_dpsweep"] = {arm: result[arm] / result["dpsweep"] for arm in arguments.arms}
+    return result | {"device": device, "model": arguments.model, "data": arguments.data}
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("--data", choices=DATA, default="pud")
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--steps", type=int, default=3, help="timed steps per round, after one to warm up")
+    parser.add_argument("--precision", choices=["float32", "tf32", "bf16"], default="float32")
+    parser.add_argument("--micro-batch-tokens", type=int, help="for our two arms, in place of the default")
+    parser.add_argument("--opacus-micro-batch", type=int, help="inputs, in place of a search for the best")
+    arguments = parser.parse_args()
+    max_length, batch_size, _ = DATA[arguments.data]
+    training = {"max_length": max_length, "batch_size": batch_size, "precision": arguments.precision}
+    with tempfile.TemporaryDirectory() as scratch:
+        load = partial(Workload.of, training=training)
+        show(measure(in_new_process(load, Path(scratch), arguments, {"data": arguments.data}), arguments), arguments.json)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Real data and a real model for the benchmarks, made ready by the pipeline's own stages."""
+
+import argparse
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dpsweep.models.network import Network
+from dpsweep.models.source import ModelSource
+from dpsweep.models.store import Pretrained
+from dpsweep.pipeline.execute import execute
+from dpsweep.pipeline.graph import Graph
+from dpsweep.study.load import load_study
+from dpsweep.study.model import Compute
+from dpsweep.study.settings import Training
+from dpsweep.tasks.inputs import Inputs
+from dpsweep.tasks.split import Split, load_task
+
+MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+def parser_for(description: str | None, model: str = MINILM) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data-dir", type=Path, help="where catalog data is, or is downloaded to")
+    parser.add_argument("--model", default=model)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def show(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result))
+        return
+    for key, value in result.items():
+        for part, each in value.items() if isinstance(value, dict) else [("", value)]:
+            print(f"{f'{key} {part}':48}{f'{each:.4g}' if isinstance(each, float) else each}")
+
+
+def run_stages(graph: Graph, root: Path, stages: Iterable[str]) -> None:
+    for job in graph.jobs.values():
+        if job.stage in stages:
+            execute(job, root)
+
+
+def prepared_study(root: Path, arguments: argparse.Namespace, task: dict[str, Any], **settings: Any) -> Graph:
+    """A study of one task and the model of `arguments`, fetched and encoded under `root`. It has no test data."""
+    study = {"name": "benchmark", "tasks": [{"name": "task", **task}], "models": [arguments.model]}
+    study |= {"strategies": ["full"], "epsilons": [8], "learning_rates": [1e-4]} | settings
+    if arguments.data_dir:
+        study["data_dir"] = str(arguments.data_dir.resolve())
+    root.mkdir(parents=True, exist_ok=True)
+    (root / "study.yaml").write_text(json.dumps(study))
+    graph = Graph(*load_study(root / "study.yaml"))
+    graph.jobs = {folder: job for folder, job in graph.jobs.items() if not folder.endswith("/test")}
+    run_stages(graph, root, ("prepare", "fetch", "encode"))
+    return graph
+
+
+@dataclass
+class Workload:
+    """The training split of a prepared study. It is small enough to hand to another process."""
+
+    kind: str
+    data: Path
+    encoded: Path
+    model: Path
+    source: ModelSource
+    settings: Training
+
+    @classmethod
+    def of(cls, root: Path, arguments: argparse.Namespace, task: dict[str, Any], **settings: Any) -> "Workload":
+        (jobs,) = prepared_study(root, arguments, task, **settings).pairings
+        data, encoded, model = root / jobs.data["train"], root / jobs.encoded["train"], root / jobs.model
+        return cls(jobs.sources.kind, data, encoded, model, jobs.source, jobs.settings.training)
+
+    def split(self) -> Split:
+        return Split.load(load_task(self.kind, self.data), self.data)
+
+    def inputs(self) -> Inputs:
+        return Inputs.load(self.encoded)
+
+    def network(self, strategy: str, device: torch.device) -> Network:
+        pretrained = Pretrained(self.model, self.source, Compute().cache_dir)
+        return pretrained.network(load_task(self.kind, self.data), strategy, self.settings, seed=0).to(device)

@@ -1,0 +1,101 @@
+"""Sampling, noise and the randomness behind them."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from dpsweep.privacy import noise
+from dpsweep.privacy.noise import fill_with_noise
+from dpsweep.privacy.plan import PrivacyPlan, steps_for
+from dpsweep.privacy.sampling import poisson_sample, shuffled_sample
+from dpsweep.randomness import Randomness
+from support.loop import clip_and_sum, record_gradients, relative_error
+from support.tiny import DEVICE, case
+
+SEEDED = Randomness.seeded(0)
+
+
+def drawn(size, randomness=SEEDED, step=1):
+    buffer = torch.empty(size, device=DEVICE)
+    fill_with_noise(buffer, 1.0, randomness, step)
+    return buffer.cpu().numpy()
+
+
+def test_the_sampling_rate_is_exact_and_drawn_sizes_are_binomial():
+    plan = PrivacyPlan(1000, 512, 4000, 1.0, 1.0, 1e-5)
+    samples = [poisson_sample(plan, SEEDED, step) for step in range(plan.steps)]
+    sizes = np.array([len(sample) for sample in samples])
+    assert plan.sampling_rate == 0.512
+    assert sizes.mean() == pytest.approx(512, abs=1)
+    assert sizes.var() == pytest.approx(1000 * 0.512 * 0.488, rel=0.08)
+    assert np.bincount(np.concatenate(samples)).var() == pytest.approx(4000 * 0.512 * 0.488, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("epochs", "records", "batch", "steps"), [(10, 7000, 96, 730), (30, 17430, 512, 1022), (1.1, 100, 10, 11)]
+)
+def test_steps_follow_from_epochs(epochs, records, batch, steps):
+    assert steps_for(epochs, records, batch) == steps
+
+
+def test_without_privacy_each_epoch_sees_every_record_once():
+    order = np.concatenate([shuffled_sample(10, 4, SEEDED, step) for step in range(5)])
+    assert sorted(order[:10]) == sorted(order[10:]) == list(range(10))
+    assert list(order[:10]) != list(order[10:])
+
+
+def test_noise_has_the_planned_deviation_on_every_trainable_tensor():
+    built = case()
+    gradients, plan = built.gradients(), PrivacyPlan(6, 4, 400, 1.5, 0.2, 1e-5)
+    draws = {name: [] for name in built.network.trainable}
+    for step in range(plan.steps):
+        gradients.private(np.array([], dtype=int), step, plan)
+        for name, weight in built.network.trainable.items():
+            draws[name].append(gradients.total.of(weight).flatten().cpu().clone())
+    for name, parts in draws.items():
+        values = torch.stack(parts)
+        assert float(values.std()) == pytest.approx(1.5 * 0.2 / 4, rel=4 / (2 * values.numel()) ** 0.5), name
+        assert float(values.std(0).min()) > 0.8 * 1.5 * 0.2 / 4, name  # Untouched embedding rows too.
+
+
+def test_the_noisy_sum_is_divided_by_the_expected_batch_size_not_the_drawn_one():
+    built = case()
+    gradients, plan = built.gradients(), PrivacyPlan(6, 5, 1, 1.5, 0.2, 1e-5)
+    gradients.private(np.array([], dtype=int), 1, plan)
+    only_noise = gradients.total.flat.clone()
+    gradients.private(np.array([1, 4]), 1, plan)
+    expected = clip_and_sum(record_gradients(built)[[1, 4]], 0.2) / 5
+    assert relative_error((gradients.total.flat - only_noise).cpu(), expected) < 1e-9
+
+
+def test_noise_is_gaussian_and_independent_across_shards_steps_and_runs(monkeypatch):
+    monkeypatch.setattr(noise, "_SHARD", 50_000)
+    first = drawn(100_000)
+    assert stats.kstest(first, "norm").pvalue > 0.001
+    others = [first[50_000:], drawn(50_000, step=2), drawn(50_000, Randomness.seeded(1))]
+    assert np.abs(np.corrcoef([first[:50_000], *others]) - np.eye(4)).max() < 0.02
+
+
+def test_noise_is_the_same_on_any_number_of_threads(monkeypatch):
+    monkeypatch.setattr(noise, "_SHARD", 1000)
+    results = []
+    for threads in (1, 3):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        results.append(drawn(10_007))
+    np.testing.assert_array_equal(*results)
+
+
+def test_the_cpu_generator_starts_from_624_words_of_the_stream():
+    twister = np.random.MT19937()
+    key = (SEEDED.words(624, "test") >> 32).astype(np.uint32)
+    twister.state = {"bit_generator": "MT19937", "state": {"key": key, "pos": 624}}
+    ours = torch.rand(2000, generator=noise._generator(torch.device("cpu"), SEEDED, "test"))
+    np.testing.assert_array_equal(ours.numpy(), (twister.random_raw(2000) & (2**24 - 1)) / 2**24)
+
+
+def test_secret_randomness_differs_each_time_and_never_prints_its_key():
+    one, other = Randomness.secret(), Randomness.secret()
+    assert len(one.key) == 32
+    assert not np.array_equal(drawn(100, one), drawn(100, other))
+    assert repr(one) == "Randomness()"

@@ -1,0 +1,206 @@
+import numpy as np
+import pytest
+import torch
+
+from dpsweep.errors import UserError
+from dpsweep.models.dropout import DeviceDropout, HostDropout
+from dpsweep.models.store import load_trained, save_trained
+from dpsweep.randomness import Randomness
+from dpsweep.study.settings import Training
+from dpsweep.tasks.batch import Batch
+from dpsweep.training import trainer as trainer_module
+from dpsweep.training.predict import logits_and_losses
+from dpsweep.training.resume import History, restore_state, save_state, saved_randomness
+from dpsweep.training.schedule import checkpoint_steps, evaluation_steps, rate_factor
+from support import loop, tiny
+from support.loop import relative_error
+from support.tiny import case
+
+on_cpu = pytest.mark.skipif(tiny.DEVICE.type != "cpu", reason="holds bit for bit on a CPU only")
+
+
+def trained(built, steps=10, **options):
+    trainer = built.trainer(**options)
+    for _ in range(steps):
+        assert trainer.advance()
+    return built.weights()
+
+
+@pytest.mark.parametrize("empty_step", [1, 3])
+def test_an_empty_draw_is_a_step_like_any_other(monkeypatch, empty_step):
+    monkeypatch.setattr(trainer_module, "poisson_sample", lambda _, __, step: np.arange(0 if step == empty_step else 3))
+    built = case()
+    trainer = built.trainer(warmup_steps=4)
+    for _ in range(empty_step):
+        before = built.weights()
+        trainer.advance()
+    assert trainer.step == empty_step
+    assert {int(state["step"]) for state in trainer.optimizer.state.values()} == {empty_step}
+    assert trainer.optimizer.param_groups[0]["lr"] == pytest.approx(0.01 * empty_step / 4)
+    assert float(trainer.gradients.total.flat.std()) == pytest.approx(0.7 / 4, rel=0.03)
+    assert (built.weights() != before).all()
+
+
+def test_no_step_is_taken_beyond_the_plan():
+    trainer = case().trainer(steps=2)
+    assert trainer.advance() and trainer.advance()
+    with pytest.raises(ValueError, match="all planned steps"):
+        trainer.advance()
+
+
+@pytest.mark.parametrize("private", [True, False])
+@pytest.mark.parametrize("dropout", [0.0, pytest.param(0.2, marks=on_cpu)])
+def test_micro_batches_do_not_change_the_weights(private, dropout):
+    options = {"private": private, "optimizer": "sgd", "momentum": 0.9, "steps": 4}
+    one, few, all_at_once = (trained(case(dropout=dropout), tokens=tokens, **options) for tokens in (1, 36, 768))
+    assert relative_error(one, all_at_once) < 1e-12
+    assert relative_error(few, all_at_once) < 1e-12
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("adamw", lambda groups: torch.optim.AdamW(groups)),
+        ("adam", lambda groups: torch.optim.Adam(groups)),
+        ("sgd", lambda groups: torch.optim.SGD(groups, momentum=0.5)),
+    ],
+)
+def test_without_privacy_it_is_ordinary_training(name, make):
+    ours, theirs = case(strategy="last1"), case(strategy="last1")
+    weights = list(theirs.network.trainable.values())
+    optimizer = make([{"params": [weight], "weight_decay": 0.1 * (weight.ndim > 1)} for weight in weights])
+    for rate in (0.005, 0.01, 0.01, 0.005):
+        parts = loop.record_gradients(theirs).mean(0).split([weight.numel() for weight in weights])
+        for weight, part in zip(weights, parts, strict=True):
+            weight.grad = part.view_as(weight).to(weight.device)
+        torch.nn.utils.clip_grad_norm_(weights, 0.3)
+        for group in optimizer.param_groups:
+            group["lr"] = rate
+        optimizer.step()
+    trainer = ours.trainer(False, steps=4, batch_size=6, clip_norm=0.3, optimizer=name, momentum=0.5, weight_decay=0.1)
+    assert all(trainer.advance() for _ in range(4))
+    assert relative_error(ours.weights(), theirs.weights()) < 1e-7
+
+
+@on_cpu
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+@pytest.mark.parametrize("private", [True, False])
+def test_ten_steps_equal_four_and_six_after_a_restart(tmp_path, private, optimizer):
+    options, key = {"private": private, "optimizer": optimizer, "momentum": 0.9}, Randomness.secret()
+    whole, first, second = (case(dropout=0.1, dtype=torch.float32) for _ in range(3))
+    trainer = first.trainer(randomness=key, **options)
+    assert all(trainer.advance() for _ in range(4))
+    save_state(tmp_path / "state", trainer, History(seconds=3.0), {})
+    assert (tmp_path / "state").stat().st_mode & 0o077 == 0
+    trainer = second.trainer(randomness=saved_randomness(tmp_path / "state"), **options)
+    assert restore_state(tmp_path / "state", trainer) == (History(seconds=3.0), {})
+    assert all(trainer.advance() for _ in range(6))
+    assert torch.equal(second.weights(), trained(whole, randomness=key, **options))
+
+
+@pytest.mark.parametrize("strategy", ["full", "encoder", "last1", "head", "lstm-head", "bias", "lora"])
+def test_trained_tensors_move_frozen_ones_stay_and_a_reload_gives_the_same_logits(tmp_path, strategy):
+    built, fresh = (case(readout="sequence", strategy=strategy) for _ in range(2))
+    trained(built, steps=3)
+    for (name, after), before in zip(built.network.named_parameters(), fresh.network.parameters(), strict=True):
+        assert torch.equal(after, before) != (name in built.network.trainable), name
+    save_trained(built.network, tmp_path / "weights")
+    load_trained(fresh.network, tmp_path / "weights")
+    np.testing.assert_array_equal(*(logits_and_losses(each.network, each.feed())[0] for each in (built, fresh)))
+
+
+@pytest.mark.parametrize(
+    ("strategy", "trained_parts"),
+    [("head", "head"), ("last1", "layers.2 pooler head"), ("encoder", "layers.0 layers.1 layers.2 pooler head")],
+)
+def test_strategies_count_from_the_models_real_depth(strategy, trained_parts):
+    names = case(readout="sequence", strategy=strategy, layers=3).network.trainable
+    parts = [name.split(".") for name in names]
+    assert {".".join(part[1:3]) if part[0] == "encoder" else part[0] for part in parts} == set(trained_parts.split())
+
+
+@on_cpu
+@pytest.mark.parametrize("private", [True, False])
+def test_running_out_of_memory_halves_the_micro_batch_and_changes_nothing(monkeypatch, private):
+    cramped, roomy = case(dropout=0.1), case(dropout=0.1)
+    forward, calls = cramped.network.forward, []
+
+    def limited(batch, *rest):
+        calls.append(batch.tokens.rows)
+        if batch.tokens.rows > 15 or len(calls) == 9:  # Also once in the middle of a step.
+            raise torch.OutOfMemoryError
+        return forward(batch, *rest)
+
+    monkeypatch.setattr(cramped.network, "forward", limited)
+    options = {"private": private, "optimizer": "sgd", "tokens": 100}
+    assert relative_error(trained(cramped, **options), trained(roomy, **options)) < 1e-12
+    assert max(calls) > 15
+
+
+def test_an_input_that_never_fits_is_a_plain_error(monkeypatch):
+    built = case()
+
+    def never(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(built.network, "forward", never)
+    with pytest.raises(UserError, match="max_length"):
+        built.trainer().advance()
+
+
+@pytest.mark.parametrize("readout", ["tokens", "sequence", "span"])
+@pytest.mark.parametrize("strategy", ["full", "lstm-head"])
+def test_a_micro_batch_off_the_cpu_never_reads_a_value_back(monkeypatch, strategy, readout):
+    """The meta device holds no values, so anything that would make a GPU wait fails on it."""
+    monkeypatch.setattr(tiny, "DEVICE", torch.device("meta"))
+    monkeypatch.setattr("dpsweep.training.gradient.fill_with_noise", lambda *_: None)
+    built = case(readout=readout, strategy=strategy, lengths=(5, [9, 9, 9, 9], 3, 7), dropout=0.1)
+    trainer = built.trainer(tokens=30, optimizer="sgd")
+    trainer.gradients.private(np.arange(4), 1, trainer.plan)
+    assert trainer.gradients.plain(np.arange(4), 1, 1.0).is_meta
+
+
+@pytest.mark.parametrize("kind", ["host", "device"])
+def test_dropout_has_its_rate_keeps_the_mean_and_follows_the_runs_randomness(kind):
+    batch = Batch.of(tiny.made_up_inputs("tokens", (30, 20)), np.arange(2), torch.device("cpu"))
+
+    def dropout(seed=0, step=1):
+        arguments = (Randomness.seeded(seed), step, batch.indices)
+        return HostDropout(*arguments, batch.tokens) if kind == "host" else DeviceDropout(*arguments)
+
+    masks = [dropout(*each).rows(torch.ones(50, 2000), 0.1) for each in ((0, 1), (0, 1), (1, 1), (0, 2))]
+    assert float((masks[0] == 0).float().mean()) == pytest.approx(0.1, abs=0.004)
+    assert float(masks[0].mean()) == pytest.approx(1, abs=0.005)
+    assert [torch.equal(masks[0], other) for other in masks[1:]] == [True, False, False]
+    flat = torch.zeros(2, 50, 30, 30)
+    weights = dropout().attend(flat, flat, torch.eye(30).expand_as(flat), batch.tokens, 0.1)[1, :, :20]
+    assert not weights[..., 20:].any()
+    assert float((weights[..., :20] == 0).float().mean()) == pytest.approx(0.1, abs=0.01)
+    assert float(weights.sum(-1).mean()) == pytest.approx(1, abs=0.01)
+
+
+def test_a_run_without_privacy_reports_that_it_diverged():
+    built = case()
+    with torch.no_grad():
+        built.network.head.bias[0] = float("nan")
+    trainer = built.trainer(private=False)
+    assert not trainer.advance()
+    assert trainer.step == 0
+
+
+def test_schedules():
+    assert [rate_factor(Training(warmup_steps=2), step, 6) for step in range(1, 7)] == [0.5, 1, 1, 0.75, 0.5, 0.25]
+    assert [rate_factor(Training(warmup_steps=2, schedule="constant"), step, 4) for step in range(1, 5)] == [0.5, 1, 1, 1]
+    assert evaluation_steps(Training(batch_size=4), 10, 9) == {3, 5, 8, 9}
+    assert evaluation_steps(Training(evaluate_every=4), 1000, 9) == {4, 8, 9}
+    assert checkpoint_steps(3, 100, 1022) == [800, 900, 1000]
+    assert checkpoint_steps(3, 100, 50) == [50]
+
+
+@pytest.mark.parametrize("readout", ["tokens", "sequence", "span"])
+def test_evaluation_losses_equal_the_loop_with_dropout_off(readout):
+    built = case(readout=readout, lengths=(5, [9, 4], 3), dropout=0.5)
+    weights, inputs = loop.copied_weights(built), built.inputs
+    with torch.no_grad():
+        expected = [sum(loop.input_loss(built, weights, i) for i in inputs.of_example(e)).item() for e in range(3)]
+    np.testing.assert_allclose(logits_and_losses(built.network, built.feed(12))[1], expected, rtol=1e-9)
