@@ -7,7 +7,6 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch.nn.utils.rnn import pad_sequence
-from workload import Workload
 
 from dpsweep.privacy.plan import PrivacyPlan
 from dpsweep.randomness import Randomness
@@ -15,6 +14,7 @@ from dpsweep.tasks.inputs import Inputs, Records
 from dpsweep.training.device import Runtime
 from dpsweep.training.features import Feed
 from dpsweep.training.trainer import Trainer
+from workload import Workload
 
 Step = Callable[[np.ndarray], None]
 CLIP_NORM, NOISE_MULTIPLIER = 0.1, 1.0
@@ -25,10 +25,8 @@ def our_step(work: Workload, runtime: Runtime, private: bool, strategy: str = "f
     inputs, settings = work.inputs(), work.settings
     plan = PrivacyPlan(inputs.examples, settings.batch_size, 1, NOISE_MULTIPLIER, CLIP_NORM, 1e-5)
     network, feed = work.network(strategy, runtime.device), Feed(inputs, runtime)
-    trainer = Trainer(network, feed, Records.of(inputs), settings, 1e-5, plan, Randomness.secret())
+    trainer = Trainer(network, feed, Records.of(inputs), settings, 1e-5, None, Randomness.secret())
     gradients = trainer.gradients
-    for group in trainer.optimizer.param_groups:
-        group["lr"] = 1e-5
 
     def step(batch: np.ndarray) -> None:
         trainer.step += 1
@@ -36,7 +34,7 @@ def our_step(work: Workload, runtime: Runtime, private: bool, strategy: str = "f
             gradients.private(batch, trainer.step, plan)
         else:
             gradients.plain(batch, trainer.step, CLIP_NORM)
-        trainer.optimizer.step()
+        trainer.optimizer.update(trainer.step, 1e-5)
 
     return step
 

@@ -13,13 +13,13 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from arms import Step, opacus_step, our_step
-from measuring import in_new_process, matrix_rate, peak_gigabytes, seconds
-from workload import Workload, parser_for, show
 
+from arms import Step, opacus_step, our_step
 from dpsweep.files import read_json
 from dpsweep.study.model import Compute
 from dpsweep.training.device import Runtime, open_runtime
+from measuring import in_new_process, matrix_rate, peak_gigabytes, seconds
+from workload import Workload, parser_for, show
 
 ARMS = {
     "dpsweep": partial(our_step, private=True),
@@ -66,7 +66,8 @@ def measure(work: Workload, arguments: argparse.Namespace) -> dict[str, Any]:
     random, count = np.random.default_rng(0), work.inputs().examples
     batches = [random.choice(count, work.settings.batch_size, replace=False) for _ in range(arguments.steps + 1)]
     sizes = {
-        arm: arguments.opacus_micro_batch or in_new_process(best_micro_batch, arm, work, batches[0], DATA[arguments.data][2])
+        arm: arguments.opacus_micro_batch
+        or in_new_process(best_micro_batch, arm, work, batches[0], DATA[arguments.data][2])
         for arm in arguments.arms
         if arm.startswith("opacus")
     }
@@ -102,7 +103,9 @@ def main() -> None:
     training = {"max_length": max_length, "batch_size": batch_size, "precision": arguments.precision}
     with tempfile.TemporaryDirectory() as scratch:
         load = partial(Workload.of, training=training)
-        show(measure(in_new_process(load, Path(scratch), arguments, {"data": arguments.data}), arguments), arguments.json)
+        show(
+            measure(in_new_process(load, Path(scratch), arguments, {"data": arguments.data}), arguments), arguments.json
+        )
 
 
 if __name__ == "__main__":

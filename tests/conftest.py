@@ -1,6 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
+
+# Set before torch or the Hub client is imported, and passed on to the jobs that tests start.
+os.environ |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
 
 
 @pytest.fixture(scope="session")
@@ -9,3 +13,16 @@ def shared():
     if not (folder / "expected").is_dir():
         pytest.skip("needs the reference data in ../shared, which is not part of the project")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["DPSWEEP_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """The folder of a tiny BERT."""
+    from support.tiny import save_model
+
+    return save_model(tmp_path_factory.mktemp("tiny"))

@@ -15,4 +15,6 @@ def test_products_equal_those_of_explicit_gradients(readout, strategy):
     test, explicit_test = ExampleGradients(built.network, built.feed(20)), record_gradients(built).numpy()
     rows = [3, 0, 1]
     np.testing.assert_allclose(train.among(rows), explicit_train[rows] @ explicit_train[rows].T, rtol=1e-8)
-    np.testing.assert_allclose(test.against([2, 0], train, range(5)), explicit_test[[2, 0]] @ explicit_train.T, rtol=1e-8)
+    np.testing.assert_allclose(
+        test.against([2, 0], train, range(5)), explicit_test[[2, 0]] @ explicit_train.T, rtol=1e-8
+    )

@@ -8,7 +8,9 @@ from dpsweep.errors import UserError
 from dpsweep.privacy.accounting import calibrate, epsilon_spent
 
 
-@pytest.mark.parametrize(("accountant", "column", "tolerance"), [("rdp", "sigma_rdp", 0.005), ("prv", "sigma_pld", 0.03)])
+@pytest.mark.parametrize(
+    ("accountant", "column", "tolerance"), [("rdp", "sigma_rdp", 0.005), ("prv", "sigma_pld", 0.03)]
+)
 def test_noise_multipliers_match_the_reference(shared, accountant, column, tolerance):
     with (shared / "expected" / "noise-multipliers.csv").open() as file:
         rows = list(csv.DictReader(file))

@@ -82,9 +82,17 @@ def test_any_grouping_into_records_and_micro_batches(examples, tokens, readout):
 def test_a_record_of_600_inputs_passes_in_micro_batches_of_bounded_size(monkeypatch):
     built = case("bilstm", lengths=[[4] * 600, 5, 3])
     sizes, forward = [], built.network.forward
-    monkeypatch.setattr(built.network, "forward", lambda batch, *rest: sizes.append(batch.tokens.rows) or forward(batch, *rest))
+    monkeypatch.setattr(
+        built.network, "forward", lambda batch, *rest: sizes.append(batch.tokens.rows) or forward(batch, *rest)
+    )
     assert_matches_loop(built, tokens=200)
     assert max(sizes) <= 200
+
+
+@pytest.mark.parametrize("lengths", [(5, [3, 2], 3), (30, 9, [4, 12])])
+def test_the_padded_blocks_that_a_gpu_uses(monkeypatch, lengths):
+    monkeypatch.setattr("dpsweep.gradients.segments._UNPADDED_ON", ())
+    assert_matches_loop(case(lengths=lengths))
 
 
 @pytest.mark.skipif(tiny.DEVICE.type != "cpu", reason="oneDNN is the CPU's path")
@@ -107,11 +115,17 @@ def test_equals_opacus_on_the_same_batch():
     ids, types = (torch.tensor(each).long().view(5, 8) for each in (inputs.token_ids, inputs.type_ids))
     GradSampleModule(model, loss_reduction="sum")
     optimizer = DPOptimizer(
-        torch.optim.SGD(model.parameters()), noise_multiplier=0, max_grad_norm=0.5, expected_batch_size=5, loss_reduction="sum"
+        torch.optim.SGD(model.parameters()),
+        noise_multiplier=0,
+        max_grad_norm=0.5,
+        expected_batch_size=5,
+        loss_reduction="sum",
     )
     hidden = model["hub"](ids, token_type_ids=types, position_ids=torch.arange(8).expand(5, 8)).last_hidden_state
     labels = torch.tensor(inputs.target_labels).long().view(5, 4)
-    torch.nn.functional.cross_entropy(model["head"](hidden)[:, ::2].mT, labels, reduction="none").mean(1).sum().backward()
+    torch.nn.functional.cross_entropy(model["head"](hidden)[:, ::2].mT, labels, reduction="none").mean(
+        1
+    ).sum().backward()
     optimizer.pre_step()
     by_our_name = {name: model.get_parameter(theirs).grad.flatten() for theirs, name in ours.items()}
     reference = torch.cat([by_our_name[name] for name in network.trainable])

@@ -47,7 +47,9 @@ def hub_model(family, layers=2, positions=40, dropout=0.0, size=16):
 def save_model(folder, family="bert", layers=2, positions=514):
     """A folder as `save_pretrained` writes it, with a tokenizer that spells words letter by letter."""
     hub_model(family, layers, positions, dropout=0.1).save_pretrained(folder)
-    backend = tokenizers.Tokenizer(models.WordPiece({token: i for i, token in enumerate(VOCABULARY)}, unk_token="[UNK]"))
+    backend = tokenizers.Tokenizer(
+        models.WordPiece({token: i for i, token in enumerate(VOCABULARY)}, unk_token="[UNK]")
+    )
     backend.normalizer, backend.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
     backend.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     specials = {f"{name}_token": f"[{name.upper()}]" for name in ("pad", "unk", "cls", "sep")}
@@ -65,7 +67,9 @@ def made_up_inputs(readout, lengths, seed=0):
         if readout == "span":
             return Input(ids, types, random.integers(length, size=2).tolist(), [0, 1], share / 2)
         positions = [0] if readout == "sequence" else list(range(0, length, 2))
-        return Input(ids, types, positions, random.integers(LABELS, size=len(positions)).tolist(), share / len(positions))
+        return Input(
+            ids, types, positions, random.integers(LABELS, size=len(positions)).tolist(), share / len(positions)
+        )
 
     return Inputs.of([[one(n, 1 / len(each)) for n in each] for each in map(np.atleast_1d, lengths)])
 
@@ -94,7 +98,9 @@ class Case:
         training = Training(**{"steps": 10, "batch_size": 4, "warmup_steps": 2} | settings)
         plan = PrivacyPlan(len(self.records), training.batch_size, training.steps, 0.7, training.clip_norm, 1e-5)
         randomness = randomness or Randomness.seeded(0)
-        return Trainer(self.network, self.feed(tokens), self.records, training, rate, plan if private else None, randomness)
+        return Trainer(
+            self.network, self.feed(tokens), self.records, training, rate, plan if private else None, randomness
+        )
 
     def weights(self):
         return torch.cat([weight.detach().flatten().cpu() for weight in self.network.trainable.values()])

@@ -31,12 +31,13 @@ def test_an_empty_draw_is_a_step_like_any_other(monkeypatch, empty_step):
     monkeypatch.setattr(trainer_module, "poisson_sample", lambda _, __, step: np.arange(0 if step == empty_step else 3))
     built = case()
     trainer = built.trainer(warmup_steps=4)
+    updates, update = [], trainer.optimizer.update
+    monkeypatch.setattr(trainer.optimizer, "update", lambda *given: updates.append(given) or update(*given))
     for _ in range(empty_step):
         before = built.weights()
         trainer.advance()
     assert trainer.step == empty_step
-    assert {int(state["step"]) for state in trainer.optimizer.state.values()} == {empty_step}
-    assert trainer.optimizer.param_groups[0]["lr"] == pytest.approx(0.01 * empty_step / 4)
+    assert updates == [(step, 0.01 * (step / 4)) for step in range(1, empty_step + 1)]
     assert float(trainer.gradients.total.flat.std()) == pytest.approx(0.7 / 4, rel=0.03)
     assert (built.weights() != before).all()
 
@@ -60,8 +61,8 @@ def test_micro_batches_do_not_change_the_weights(private, dropout):
 @pytest.mark.parametrize(
     ("name", "make"),
     [
-        ("adamw", lambda groups: torch.optim.AdamW(groups)),
-        ("adam", lambda groups: torch.optim.Adam(groups)),
+        ("adamw", torch.optim.AdamW),
+        ("adam", torch.optim.Adam),
         ("sgd", lambda groups: torch.optim.SGD(groups, momentum=0.5)),
     ],
 )
@@ -172,11 +173,15 @@ def test_dropout_has_its_rate_keeps_the_mean_and_follows_the_runs_randomness(kin
     assert float((masks[0] == 0).float().mean()) == pytest.approx(0.1, abs=0.004)
     assert float(masks[0].mean()) == pytest.approx(1, abs=0.005)
     assert [torch.equal(masks[0], other) for other in masks[1:]] == [True, False, False]
-    flat = torch.zeros(2, 50, 30, 30)
-    weights = dropout().attend(flat, flat, torch.eye(30).expand_as(flat), batch.tokens, 0.1)[1, :, :20]
+    flat, one_hot = torch.zeros(50, 50, 30), torch.eye(30)[batch.tokens.position, None]
+    weights = dropout().attend(flat, flat, one_hot.expand_as(flat), batch.tokens, 0.1)[30:]
     assert not weights[..., 20:].any()
     assert float((weights[..., :20] == 0).float().mean()) == pytest.approx(0.1, abs=0.01)
     assert float(weights.sum(-1).mean()) == pytest.approx(1, abs=0.01)
+
+
+def test_attention_with_dropout_that_drops_nothing_is_plain_attention():
+    assert relative_error(case(dropout=1e-9).clipped_sum(0.1), case().clipped_sum(0.1)) < 1e-6
 
 
 def test_a_run_without_privacy_reports_that_it_diverged():
@@ -190,7 +195,12 @@ def test_a_run_without_privacy_reports_that_it_diverged():
 
 def test_schedules():
     assert [rate_factor(Training(warmup_steps=2), step, 6) for step in range(1, 7)] == [0.5, 1, 1, 0.75, 0.5, 0.25]
-    assert [rate_factor(Training(warmup_steps=2, schedule="constant"), step, 4) for step in range(1, 5)] == [0.5, 1, 1, 1]
+    assert [rate_factor(Training(warmup_steps=2, schedule="constant"), step, 4) for step in range(1, 5)] == [
+        0.5,
+        1,
+        1,
+        1,
+    ]
     assert evaluation_steps(Training(batch_size=4), 10, 9) == {3, 5, 8, 9}
     assert evaluation_steps(Training(evaluate_every=4), 1000, 9) == {4, 8, 9}
     assert checkpoint_steps(3, 100, 1022) == [800, 900, 1000]

@@ -1,3 +1,18 @@
+rule calibrate:
+    """Find the noise multiplier for one budget."""
+    input:
+        launch.needs("calibrate"),
+    output:
+        launch.done("calibrate"),
+    log:
+        launch.log("calibrate"),
+    priority: 50
+    conda:
+        ENVIRONMENT
+    shell:
+        WORKER
+
+
 rule train:
     """Fine-tune one run."""
     input:

@@ -63,8 +63,12 @@ def _translation_note(train: Split, run: Row) -> Iterator[Row]:
 
 def _facts(record: RunRecord) -> Row:
     left_out = {"kind", "strategy", "settings", "guarantee", "checkpoints", "validation"}
-    guarantee = record.guarantee.model_dump() if record.guarantee else {}
-    return record.model_dump(exclude=left_out) | guarantee | {"clip_norm": record.settings.clip_norm}
+    facts = record.model_dump(exclude=left_out) | {"clip_norm": record.settings.clip_norm}
+    if record.guarantee:
+        plan = record.guarantee.plan
+        facts |= {"sampling_rate": plan.sampling_rate, "noise_multiplier": plan.noise_multiplier, "delta": plan.delta}
+        facts |= record.guarantee.model_dump(exclude={"plan"})
+    return facts
 
 
 def _long(scores: dict[str, dict[str, float]]) -> Iterator[Row]:

@@ -30,14 +30,10 @@ def _budget_row(each: Planned) -> list[object]:
         f"{each.records:,}",
         f"{each.steps:,}",
     ]
-    if each.privacy is None:
+    if each.guarantee is None:
         return [*row, "", "", ""]
-    return [
-        *row,
-        f"{each.privacy.noise_multiplier:.4f}",
-        f"{each.epsilon_spent:.5g}",
-        f"{each.privacy.delta:.3g}",
-    ]
+    plan = each.guarantee.plan
+    return [*row, f"{plan.noise_multiplier:.4f}", f"{each.guarantee.epsilon_spent:.5g}", f"{plan.delta:.3g}"]
 
 
 def show_plan(name: str, data_dir: Path | None) -> None:

@@ -44,7 +44,10 @@ def run_study(name: str, data_dir: Path | None, options: list[str]) -> int:
         pending = pending_jobs(graph.jobs.values(), graph.root)
         if pending and not reporting:
             print(f"{graph.study.name}: checking data, models and budgets", flush=True)
-            Preflight(graph, pending, rehearse=False).run()
+            preflight = Preflight(graph, pending, rehearse=False)
+            preflight.run()
+            for remark in preflight.remarks:
+                print(f"Note: {remark}")
             pending = pending_jobs(graph.jobs.values(), graph.root)
         launch = Launch.of(graph)
         if reporting:

@@ -7,21 +7,27 @@ import torch.nn.functional as F
 from torch import Tensor
 
 # Below this many multiplications, preparing a oneDNN kernel for a new shape costs more than it saves.
-_WORTH_A_KERNEL = 2**24
+_WORTH_A_KERNEL = 2**20
 
 
 def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(left, right, bias, "none", [], "")
 
 
+def _onednn_weight_gradient(left: Tensor, right: Tensor, like: Tensor) -> Tensor:
+    return torch.ops.aten.mkldnn_linear_backward_weights(left.to_mkldnn(), right.to_mkldnn(), like, False)[0]
+
+
 @cache
 def _onednn_works() -> bool:
-    """The operator is private to torch, so it is tried once before it is trusted."""
+    """These operators are private to torch, so they are tried once before they are trusted."""
     if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         return False
     left, right = torch.arange(12.0).view(4, 3).T, torch.arange(8.0).view(4, 2).T
     try:
-        return torch.equal(_onednn_product(left, right, None), (left[:, None] * right).sum(-1))
+        expected = (left[:, None] * right).sum(-1)
+        results = _onednn_product(left, right, None), _onednn_weight_gradient(left.T, right.T, expected)
+        return all(torch.equal(result, expected) for result in results)
     except (AttributeError, RuntimeError):
         return False
 
@@ -48,7 +54,7 @@ def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
     if not _suits_onednn(left.T, right.T):
         total.addmm_(left.T, right)
     else:
-        total += _onednn_product(left.T, right.T, None)
+        total += _onednn_weight_gradient(left, right, total)
 
 
 class _Linear(torch.autograd.Function):

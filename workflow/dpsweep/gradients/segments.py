@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+_UNPADDED_ON = ("cpu",)
+
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     """Copy to the device without waiting for the work that is queued there."""
@@ -74,6 +76,12 @@ class Segments:
     def unpad(self, padded: Tensor) -> Tensor:
         rows = padded.flatten(0, 1)
         return rows.index_select(0, self._target) if self.rows < len(rows) else rows
+
+    def blocks(self, rows: Tensor) -> list[Tensor]:
+        """On a CPU a view of each segment. On a GPU, where calls cost more than padding, one block padded with zeros."""
+        if self.device.type in _UNPADDED_ON:
+            return list(rows.split(self.lengths.tolist()))
+        return [self.pad(rows) * self.mask[..., None]]
 
     def sum(self, rows: Tensor) -> Tensor:
         """[segments, width]: the sum of each segment's rows."""

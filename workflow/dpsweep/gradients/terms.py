@@ -6,6 +6,7 @@ gradients is one matrix product (Bu et al. 2023, "Differentially private optimiz
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -22,18 +23,16 @@ def wide(values: Tensor) -> Tensor:
 
 
 class SharedWork:
-    """Remembers the last token products of an input, which query, key and value have in common."""
+    """Remembers the token products of the last input, which query, key and value have in common."""
 
     def __init__(self) -> None:
-        self.inputs: Tensor | None = None
-        self.products: Tensor | None = None
+        self._inputs: Tensor | None = None
+        self._products: list[Tensor] = []
 
-    def get(self, inputs: Tensor) -> Tensor | None:
-        return self.products if self.inputs is inputs else None
-
-    def keep(self, inputs: Tensor, products: Tensor) -> Tensor:
-        self.inputs, self.products = inputs, products
-        return products
+    def of(self, inputs: Tensor, compute: Callable[[], list[Tensor]]) -> list[Tensor]:
+        if self._inputs is not inputs:
+            self._inputs, self._products = inputs, compute()
+        return self._products
 
 
 @dataclass
@@ -76,10 +75,17 @@ class Explicit(Term):
         return replace(self, gradients=torch.where(records[:, None], self.gradients, 0))
 
 
-def _token_products(rows: Tensor, records: Segments) -> Tensor:
-    """[records, longest, longest]"""
-    padded = wide(records.pad(rows))
-    return padded @ padded.mT
+def _token_products(rows: Tensor, records: Segments) -> list[Tensor]:
+    """Each token's product with every token of its record, block by block."""
+    blocks = records.blocks(wide(rows))
+    return [product(block, block) if block.ndim == 2 else block @ block.mT for block in blocks]
+
+
+def _inner_products(left: list[Tensor], right: list[Tensor]) -> Tensor:
+    """[records]: of each record's two matrices."""
+    if left[0].ndim == 3:
+        return (left[0] * right[0]).sum((1, 2))
+    return torch.stack([one.view(-1).dot(other.view(-1)) for one, other in zip(left, right, strict=True)])
 
 
 @dataclass
@@ -87,11 +93,6 @@ class Factored(Term):
     inputs: Tensor
     gradients: Tensor
     records: Segments
-
-    def _masked_sums(self, input_products: Tensor) -> Tensor:
-        mask = self.records.mask
-        pairs = _token_products(self.gradients, self.records).mul_(input_products)
-        return (pairs * mask[:, None, :]).sum(2).mul_(mask).sum(1)
 
     def _block_sums(self, other: Self, input_products: Tensor) -> Tensor:
         pairs = product(wide(self.gradients), wide(other.gradients)).mul_(input_products)
@@ -110,18 +111,14 @@ class Outer(Factored):
     def squared_norms(self, shared: SharedWork) -> Tensor:
         records, (outputs, inputs) = self.records, self.parameter.shape
         if records.longest * (inputs + outputs) > inputs * outputs:  # Forming the gradients is cheaper.
-            gradients = wide(records.pad(self.gradients)) * records.mask[..., None]
-            return (gradients.mT @ wide(records.pad(self.inputs))).square_().sum((1, 2))
-        known = shared.get(self.inputs)
-        if known is None:
-            known = shared.keep(self.inputs, _token_products(self.inputs, records))
-        return self._masked_sums(known)
+            pairs = zip(records.blocks(wide(self.gradients)), records.blocks(wide(self.inputs)), strict=True)
+            return torch.cat([(left.mT @ right).square_().sum((-2, -1)).view(-1) for left, right in pairs])
+        input_products = shared.of(self.inputs, lambda: _token_products(self.inputs, records))
+        return _inner_products(_token_products(self.gradients, records), input_products)
 
     def products(self, other: Self, shared: SharedWork) -> Tensor:
-        known = shared.get(self.inputs)
-        if known is None:
-            known = shared.keep(self.inputs, product(wide(self.inputs), wide(other.inputs)))
-        return self._block_sums(other, known)
+        (input_products,) = shared.of(self.inputs, lambda: [product(wide(self.inputs), wide(other.inputs))])
+        return self._block_sums(other, input_products)
 
     def add_to(self, total: Tensor, factors: Tensor | None = None) -> None:
         gradients, inputs = wide(self.gradients), wide(self.inputs)
@@ -139,8 +136,9 @@ class Lookup(Factored):
     """An embedding table: a linear layer on one-hot inputs, of which `inputs` holds the ids."""
 
     def squared_norms(self, shared: SharedWork) -> Tensor:
-        ids = self.records.pad(self.inputs)
-        return self._masked_sums(ids[:, :, None] == ids[:, None, :])
+        products = _token_products(self.gradients, self.records)
+        same = [(ids == ids.mT).to(products[0].dtype) for ids in self.records.blocks(self.inputs[:, None])]
+        return _inner_products(products, same)
 
     def products(self, other: Self, shared: SharedWork) -> Tensor:
         return self._block_sums(other, self.inputs[:, None] == other.inputs)

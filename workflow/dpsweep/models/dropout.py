@@ -1,7 +1,5 @@
 """Dropout that takes its masks from the run's randomness."""
 
-from itertools import pairwise
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -20,12 +18,14 @@ class Dropout:
         return x
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, tokens: Segments, rate: float) -> Tensor:
-        """Attention over [inputs, heads, longest, size], with dropout on its weights."""
-        return F.scaled_dot_product_attention(query, key, value, _key_mask(tokens))
+        """Attention within each input, on [tokens, heads, size], with dropout on its weights."""
+        return _padded_attention(query, key, value, tokens, 0.0)
 
 
-def _key_mask(tokens: Segments) -> Tensor | None:
-    return tokens.mask[:, None, None, :] if tokens.rows < tokens.count * tokens.longest else None
+def _padded_attention(query: Tensor, key: Tensor, value: Tensor, tokens: Segments, rate: float) -> Tensor:
+    mask = tokens.mask[:, None, None, :] if tokens.rows < tokens.count * tokens.longest else None
+    query, key, value = (tokens.pad(each).transpose(1, 2) for each in (query, key, value))
+    return tokens.unpad(F.scaled_dot_product_attention(query, key, value, mask, rate).transpose(1, 2))
 
 
 class DeviceDropout(Dropout):
@@ -38,7 +38,7 @@ class DeviceDropout(Dropout):
         return F.dropout(x, rate)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, tokens: Segments, rate: float) -> Tensor:
-        return F.scaled_dot_product_attention(query, key, value, _key_mask(tokens), dropout_p=rate)
+        return _padded_attention(query, key, value, tokens, rate)
 
 
 class HostDropout(Dropout):
@@ -49,34 +49,36 @@ class HostDropout(Dropout):
 
     def __init__(self, randomness: Randomness, step: int, indices: np.ndarray, tokens: Segments) -> None:
         self._streams = [randomness.generator("dropout", step, index).bit_generator for index in indices.tolist()]
-        self._tokens = tokens
+        self._lengths = tokens.lengths
 
-    def _mask(self, keep: np.ndarray, parts: list[np.ndarray], rate: float, dtype: torch.dtype) -> Tensor:
-        """Fill each input's part of `keep`, and return all of it as multipliers."""
+    def _multipliers(self, sizes: np.ndarray, rate: float, dtype: torch.dtype) -> Tensor:
+        """`sizes[i]` of them for input i, end to end."""
         threshold = min(round(rate * _LEVELS), _LEVELS - 1)
-        for stream, part in zip(self._streams, parts, strict=True):
-            draws = stream.random_raw(-(-part.size // 4)).view(np.uint16)[: part.size]
-            np.greater_equal(draws.reshape(part.shape), threshold, out=part)
+        keep, start = np.empty(sizes.sum(), dtype=bool), 0
+        for stream, size in zip(self._streams, sizes.tolist(), strict=True):
+            draws = stream.random_raw(-(-size // 4)).view(np.uint16)[:size]
+            np.greater_equal(draws, threshold, out=keep[start : start + size])
+            start += size
         return torch.from_numpy(keep.view(np.uint8)).to(dtype).mul_(_LEVELS / (_LEVELS - threshold))
 
     def rows(self, x: Tensor, rate: float, per_input: bool = False) -> Tensor:
         if rate == 0:
             return x
-        keep = np.empty(x.shape, dtype=bool)
-        bounds = range(len(x) + 1) if per_input else self._tokens.bounds.tolist()
-        parts = [keep[start:stop] for start, stop in pairwise(bounds)]
-        return x * self._mask(keep, parts, rate, x.dtype)
+        rows = np.ones_like(self._lengths) if per_input else self._lengths
+        return x * self._multipliers(rows * x.shape[1], rate, x.dtype).view_as(x)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, tokens: Segments, rate: float) -> Tensor:
+        """One input at a time: on a CPU, padding costs more than the extra calls."""
         if rate == 0:
             return super().attend(query, key, value, tokens, rate)
-        scores = (query * query.shape[-1] ** -0.5) @ key.mT
-        if (mask := _key_mask(tokens)) is not None:
-            scores += torch.where(mask, 0.0, -torch.inf)
-        weights = scores.softmax(-1)
-        keep = np.zeros(weights.shape, dtype=bool)
-        parts = [keep[index, :, :length, :length] for index, length in enumerate(tokens.lengths.tolist())]
-        return (weights * self._mask(keep, parts, rate, weights.dtype)) @ value
+        sizes = query.shape[1] * self._lengths**2
+        masks = self._multipliers(sizes, rate, query.dtype).split(sizes.tolist())
+        parts = (each.transpose(0, 1).split(self._lengths.tolist(), 1) for each in (query, key, value))
+        scale, attended = query.shape[-1] ** -0.5, []
+        for queries, keys, values, mask in zip(*parts, masks, strict=True):
+            weights = torch.bmm(queries * scale, keys.mT).softmax(-1)
+            attended.append(torch.bmm(weights * mask.view_as(weights), values).transpose(0, 1))
+        return torch.cat(attended)
 
 
 def training_dropout(randomness: Randomness, step: int, indices: np.ndarray, tokens: Segments) -> Dropout:

@@ -92,10 +92,10 @@ class Layer(nn.Module):
             projected = tape.linear(getattr(self, name), x)
             if name in self.adapters:
                 projected = projected + self.adapters[name](x, tape)
-            return tokens.pad(projected).unflatten(-1, (shape.heads, -1)).transpose(1, 2)
+            return projected.unflatten(-1, (shape.heads, -1))
 
         attended = dropout.attend(heads("query"), heads("key"), heads("value"), tokens, shape.attention_dropout)
-        update = tape.linear(self.merge, tokens.unpad(attended.transpose(1, 2).flatten(2)))
+        update = tape.linear(self.merge, attended.flatten(1))
         if shape.family != "distilbert":
             update = dropout.rows(update, shape.dropout)
         x = tape.layer_norm(self.attention_norm, x + update)

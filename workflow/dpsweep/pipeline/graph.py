@@ -1,8 +1,7 @@
 """Every job of a study, each after those it needs. This is where it is decided what depends on what."""
 
 import json
-from dataclasses import asdict
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from dpsweep.pipeline.job import RUN, Job
 from dpsweep.pipeline.sources import corpus_source, model_identity, model_source, task_sources
 from dpsweep.study.checks import check_pairing
 from dpsweep.study.document import Document, KeyPath
-from dpsweep.study.grid import Cell, Pairing, expand
+from dpsweep.study.grid import Budget, Cell, Pairing, expand
 from dpsweep.study.model import Study
 from dpsweep.study.names import slug
 from dpsweep.study.settings import Corpus, Windows
@@ -82,6 +81,9 @@ class PairingJobs:
         self.encoded = {split: self._add_encode(split) for split in self.data}
         self._add_corpora()
         self.baselines = {weights: self._add_baseline(weights) for weights in ("pretrained", "random") if self.corpora}
+        self.privacy = self.settings.privacy.model_copy(update={"unit": self.unit})
+        budgets = dict.fromkeys(cell.budget for cell in cells if cell.budget.private)
+        self.plans = {each: self._add_calibrate(*each) for each in product(budgets, self.pairing.trainings)}
         self.rows = {cell.name: self._add_cell(cell) for cell in cells}
 
     def keys_of(self, *keys: str | int) -> KeyPath:
@@ -190,14 +192,7 @@ class PairingJobs:
             "data": {split: self.data[split] for split in seen},
             "encoded": {split: self.encoded[split] for split in seen},
         }
-        # Without privacy only the unit matters, so that a new delta leaves those runs alone.
-        privacy = (settings.privacy.model_dump() if cell.budget.private else {}) | {"unit": self.unit}
-        shared: dict[str, Any] = {
-            "kind": self.sources.kind,
-            "strategy": cell.strategy,
-            "budget": asdict(cell.budget),
-            "privacy": privacy,
-        }
+        shared: dict[str, Any] = {"kind": self.sources.kind, "strategy": cell.strategy, "unit": self.unit}
         if settings.influence:
             shared["checkpoints"] = (settings.influence.checkpoints, settings.influence.every)
         if settings.retrieval_curve:
@@ -213,13 +208,23 @@ class PairingJobs:
                 own["choice"] = {"learning_rate": run.learning_rate, "variant": run.variant}
             if any(each.keep == "best" for each in variants.values()):
                 own["metric"] = settings.selection.metric
+            plans = {name: self.plans[cell.budget, name] for name in variants if cell.budget.private}
             folders[run.name] = self.add(
                 *("train", run.name, "training.train:train", f"runs/{run.name}/train"),
                 settings=shared | own,
                 local=self.on_device,
-                inputs=inputs,
+                inputs=inputs | {"plans": plans},
             )
         return folders
+
+    def _add_calibrate(self, budget: Budget, variant: str) -> str:
+        name = f"{self.pairing.name}_{budget.name}" + (f"_{slug(variant)}" if variant else "")
+        length = self.pairing.trainings[variant].model_dump(include={"epochs", "steps", "batch_size", "clip_norm"})
+        return self.add(
+            *("calibrate", name, "training.calibrate:calibrate", f"plans/{name}"),
+            settings={"kind": self.sources.kind, "budget": budget, "settings": length, "privacy": self.privacy},
+            inputs={"train": self.data["train"]},
+        )
 
     def _add_evaluate(self, name: str, run: str) -> str:
         test = {"data": self.data["test"], "encoded": self.encoded["test"]}

@@ -16,12 +16,12 @@ from dpsweep.models.hub import ModelUnavailable, look_up
 from dpsweep.pipeline.execute import execute
 from dpsweep.pipeline.graph import Graph, PairingJobs
 from dpsweep.pipeline.job import Job
-from dpsweep.privacy.plan import PrivacyPlan
 from dpsweep.study.document import KeyPath
 from dpsweep.study.model import BILSTM
 from dpsweep.study.settings import top_layers
 from dpsweep.tasks.split import Split, load_task, selection_metric
-from dpsweep.training.planning import plan_privacy, spent_after
+from dpsweep.training.calibrate import plan_guarantee
+from dpsweep.training.run import Guarantee
 from dpsweep.training.schedule import total_steps
 
 
@@ -34,8 +34,7 @@ class Planned:
     variant: str
     records: int
     steps: int
-    privacy: PrivacyPlan | None
-    epsilon_spent: float | None
+    guarantee: Guarantee | None
 
 
 @dataclass
@@ -45,7 +44,7 @@ class Preflight:
     graph: Graph
     pending: dict[str, str]
     rehearse: bool
-    planned: dict[Planned, None] = field(default_factory=dict)
+    planned: list[Planned] = field(default_factory=list)
     remarks: dict[str, None] = field(default_factory=dict)
 
     def run(self) -> None:
@@ -130,17 +129,21 @@ class Preflight:
             return int(train.records(each.unit).max()) + 1
 
     def _plan(self, each: PairingJobs, records: int) -> None:
-        name, privacy = each.pairing.task.name, each.settings.privacy
+        name = each.pairing.task.name
         for variant, settings in each.pairing.trainings.items():
             with self._blame(each.keys_of("variants", variant) if variant else each.keys_of("training"), name):
                 steps = total_steps(settings, records)
             for budget in dict.fromkeys(cell.budget for cell in each.cells):
+                guarantee = None
                 with self._blame(each.keys_of("epsilons" if budget.epsilon else "noise_multipliers"), name):
-                    plan = plan_privacy(budget, settings, privacy, records)
-                    spent = spent_after(steps, plan, privacy) if plan else None
-                self.planned[Planned(name, budget.name, variant, records, steps, plan, spent)] = None
-                if plan and plan.delta * records >= 1:
-                    self.remarks[f"In task '{name}', delta {plan.delta:g} is not below 1 / {records:,} records."] = None
+                    if budget.private and self.rehearse:
+                        guarantee = plan_guarantee(budget, settings, each.privacy, records)
+                    elif budget.private:
+                        execute(self.graph.jobs[each.plans[budget, variant]], self.graph.root)
+                if (planned := Planned(name, budget.name, variant, records, steps, guarantee)) not in self.planned:
+                    self.planned.append(planned)
+        if each.plans and each.privacy.delta * records >= 1:
+            self.remarks[f"In task '{name}', delta {each.privacy.delta:g} is not below 1 / {records:,} records."] = None
 
 
 def _at_hand(job: Job) -> bool:

@@ -1,5 +1,7 @@
 """The process that a rule starts: `python -m dpsweep.pipeline.worker MARKER LOG`."""
 
+import gc
+import importlib
 import logging
 import sys
 import traceback
@@ -22,6 +24,14 @@ def _logger(job: Job, path: Path) -> logging.Logger:
     return log
 
 
+def _import_quickly(module: str) -> None:
+    """Without the garbage collector, which would spend a third of the time scanning objects that all stay."""
+    gc.disable()
+    importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
+
+
 def main(marker: Path, log_file: Path) -> int:
     """Carry out the job that is described beside `marker`."""
     order = read_json(marker.with_suffix(".json"))
@@ -29,6 +39,7 @@ def main(marker: Path, log_file: Path) -> int:
     log, failure = _logger(job, log_file), marker.with_suffix(".failed")
     failure.unlink(missing_ok=True)
     try:
+        _import_quickly(job.function.partition(":")[0])
         execute(job, Path(order["root"]))
     except KeyboardInterrupt:
         return 130

@@ -82,7 +82,7 @@ def _frames(folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
 def _cell_frames(keys: dict[str, Any], folders: dict[str, Path]) -> Iterator[tuple[str, pd.DataFrame]]:
     runs = pd.read_parquet(folders["score"] / "runs.parquet")
     if keys["epsilon"] is None:
-        keys = keys | {"epsilon": _round_up(runs["epsilon_planned"].max())}
+        keys = keys | {"epsilon": _round_up(runs["epsilon_spent"].max())}
     runs = runs.assign(**keys)
     yield "runs", runs
     for _, folder in sorted(folders.items()):

@@ -42,8 +42,7 @@ def save_state(path: Path, trainer: Trainer, history: History, best: dict[str, T
     """The file holds the secret key, so only its owner may read it."""
     tensors: dict[str, Tensor] = {f"weights/{name}": value for name, value in trainer.network.trainable.items()}
     tensors |= {f"best/{name}": value for name, value in best.items()}
-    for index, state in trainer.optimizer.state_dict()["state"].items():
-        tensors |= {f"{index}/{name}": value for name, value in state.items() if value is not None}
+    tensors |= {f"moments/{index}": each.flat for index, each in enumerate(trainer.optimizer.moments)}
     metadata = {
         "key": trainer.randomness.key.hex(),
         "step": str(trainer.step),
@@ -59,13 +58,12 @@ def restore_state(path: Path, trainer: Trainer) -> tuple[History, dict[str, Tens
     for key, value in load_file(path).items():
         part, name = key.split("/")
         parts[part][name] = value
-    trainer.network.load_state_dict(parts.pop("weights"), strict=False)
-    best = parts.pop("best", {})
-    state = {int(index): values for index, values in parts.items()}
-    trainer.optimizer.load_state_dict(trainer.optimizer.state_dict() | {"state": state})
+    trainer.network.load_state_dict(parts["weights"], strict=False)
+    for index, moment in enumerate(trainer.optimizer.moments):
+        moment.flat.copy_(parts["moments"][str(index)])
     metadata = _metadata(path)
     trainer.step = int(metadata["step"])
-    return History(**json.loads(metadata["history"])), best
+    return History(**json.loads(metadata["history"])), parts["best"]
 
 
 @contextmanager

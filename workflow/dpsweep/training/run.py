@@ -6,8 +6,10 @@ from typing import Literal
 from pydantic import BaseModel
 
 from dpsweep.files import read_json
+from dpsweep.privacy.plan import PrivacyPlan
 from dpsweep.study.settings import Training
 
+GUARANTEE = "guarantee.json"
 RECORD = "run.json"
 WEIGHTS = "weights.safetensors"
 PREDICTIONS = "predictions.parquet"
@@ -21,11 +23,10 @@ class Choice(BaseModel):
 
 
 class Guarantee(BaseModel):
-    sampling_rate: float
-    noise_multiplier: float
+    """`epsilon_spent` is that of all planned steps, also for a run that diverged before their end."""
+
+    plan: PrivacyPlan
     epsilon_spent: float
-    epsilon_planned: float
-    delta: float
     accountant: str
     privacy_unit: str
     randomness: str

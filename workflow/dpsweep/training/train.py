@@ -8,18 +8,15 @@ from safetensors.numpy import save_file
 from dpsweep.files import read_json, write_json
 from dpsweep.models.source import ModelSource
 from dpsweep.models.store import Pretrained, save_trained
-from dpsweep.privacy.plan import PrivacyPlan
 from dpsweep.randomness import Randomness
-from dpsweep.study.grid import Budget
 from dpsweep.study.model import Compute
-from dpsweep.study.settings import Privacy, Training
+from dpsweep.study.settings import Training
 from dpsweep.tasks.inputs import Inputs, Records
 from dpsweep.tasks.split import MEAN, Split, load_task, selection_metric
 from dpsweep.training import run
 from dpsweep.training.device import open_runtime
 from dpsweep.training.features import Feed
 from dpsweep.training.loop import Loop
-from dpsweep.training.planning import plan_privacy, spent_after
 from dpsweep.training.pooling import pool
 from dpsweep.training.resume import saved_randomness
 from dpsweep.training.schedule import checkpoint_steps, evaluation_steps
@@ -32,15 +29,15 @@ def train(
     *,
     kind: str,
     strategy: str,
-    budget: Budget,
     seed: int,
     variants: dict[str, Training],
-    privacy: Privacy,
+    unit: str,
     source: ModelSource,
     compute: Compute,
     model: Path,
     data: dict[str, Path],
     encoded: dict[str, Path],
+    plans: dict[str, Path],
     out: Path,
     choice: run.Choice | None = None,
     tuned: Path | None = None,
@@ -51,6 +48,7 @@ def train(
 ) -> None:
     """Train one run with `choice`, or with the one in `tuned`. `out` may hold an interrupted attempt.
 
+    `plans` holds the privacy plan of each variant, and is empty without privacy.
     `checkpoints` is how many to keep and how many steps apart. Sentences of `curve_corpus` are pooled at every
     evaluation.
     """
@@ -62,14 +60,14 @@ def train(
         Split.load(task, data["validation"]),
         Pretrained(model, source, compute.cache_dir),
     )
+    guarantee = run.Guarantee(**read_json(plans[choice.variant] / run.GUARANTEE)) if plans else None
     state = out / "resume.safetensors"
     with open_runtime(compute, settings.precision) as runtime:
         network = pretrained.network(task, strategy, settings, seed).to(runtime.device)
         feeds = {split: Feed.open(encoded[split], network, pretrained, runtime, compute) for split in encoded}
-        unit = privacy.unit or "example"
         records = Records.of(feeds["train"].inputs, Split.load(task, data["train"]).records(unit))
-        plan = plan_privacy(budget, settings, privacy, len(records))
-        randomness = saved_randomness(state) if state.exists() else _fresh_randomness(plan, privacy, seed)
+        plan = guarantee.plan if guarantee else None
+        randomness = saved_randomness(state) if state.exists() else _fresh_randomness(guarantee, seed)
         trainer = Trainer(network, feeds["train"], records, settings, choice.learning_rate, plan, randomness)
         evaluations = evaluation_steps(settings, len(records), trainer.steps)
         kept = checkpoint_steps(*checkpoints, trainer.steps) if checkpoints else []
@@ -94,7 +92,7 @@ def train(
             strategy=strategy,
             seed=seed,
             settings=settings,
-            guarantee=_guarantee(plan, privacy, unit, trainer.step) if plan else None,
+            guarantee=guarantee,
             records=len(records),
             steps=trainer.step,
             kept_step=(loop.history.best_step or trainer.step) if done else None,
@@ -109,18 +107,5 @@ def train(
     _log.info(f"validation {metric} {record.kept_scores[MEAN][metric]:.3f}" if done else "diverged")
 
 
-def _fresh_randomness(plan: PrivacyPlan | None, privacy: Privacy, seed: int) -> Randomness:
-    return Randomness.secret() if plan and privacy.randomness == "secret" else Randomness.seeded(seed)
-
-
-def _guarantee(plan: PrivacyPlan, privacy: Privacy, unit: str, steps: int) -> run.Guarantee:
-    return run.Guarantee(
-        sampling_rate=plan.sampling_rate,
-        noise_multiplier=plan.noise_multiplier,
-        epsilon_spent=spent_after(steps, plan, privacy),
-        epsilon_planned=spent_after(plan.steps, plan, privacy),
-        delta=plan.delta,
-        accountant=privacy.accountant,
-        privacy_unit=unit,
-        randomness=privacy.randomness,
-    )
+def _fresh_randomness(guarantee: run.Guarantee | None, seed: int) -> Randomness:
+    return Randomness.secret() if guarantee and guarantee.randomness == "secret" else Randomness.seeded(seed)
