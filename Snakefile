@@ -1,19 +1,16 @@
 """Runs the study given by --configfile, or the demo. `dpsweep run STUDY` starts this file from any folder."""
 
-import sys
-
+from snakemake.settings.enums import DeploymentMethod
 from snakemake.utils import min_version
 
 from dpsweep.pipeline.launch import Launch
 
-min_version("9.20")
+min_version("9.27")
 
-launch = Launch.from_snakemake(config, workflow.config_settings.configfiles, workflow.config_settings.config)
-if workflow.is_main_process:
-    launch.derive_markers()
+launch = Launch.from_snakemake(config, workflow)
 
-PYTHON = sys.executable
-WORKER = "{PYTHON:q} -m dpsweep.pipeline.worker {output:q} {log:q}"
+PYTHON = launch.python(conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method)
+WORKER = "{PYTHON} -m dpsweep.pipeline.worker {output:q} {log:q}"
 ENVIRONMENT = workflow.basedir + "/envs/environment.yaml"
 
 

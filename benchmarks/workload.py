@@ -48,7 +48,7 @@ def run_stages(graph: Graph, root: Path, stages: Iterable[str]) -> None:
 
 def prepared_study(root: Path, arguments: argparse.Namespace, task: dict[str, Any], **settings: Any) -> Graph:
     """A study of one task and the model of `arguments`, fetched and encoded under `root`. It has no test data."""
-    study = {"name": "benchmark", "tasks": [{"name": "task", **task}], "models": [arguments.model]}
+    study: dict[str, Any] = {"name": "benchmark", "tasks": [{"name": "task", **task}], "models": [arguments.model]}
     study |= {"strategies": ["full"], "epsilons": [8], "learning_rates": [1e-4]} | settings
     if arguments.data_dir:
         study["data_dir"] = str(arguments.data_dir.resolve())

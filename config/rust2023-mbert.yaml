@@ -37,3 +37,5 @@ selection: {policy: top_runs, runs: 5}
 compression: {layers: [8]}
 # The held-out examples give the influence margin, which the paper defines but does not measure.
 influence: {checkpoints: 3, every: 100, tuples: 1000, test_examples: 20}
+
+compute: {drop_unselected_weights: true}

@@ -62,3 +62,5 @@ training: {epochs: 30, batch_size: 32, optimizer: adam, schedule: constant, clip
 privacy: {delta: 1e-5, accountant: rdp, randomness: seeded}
 # The best rate at epsilon 1 is reused at 2 and 5.
 selection: {metric: macro_f1, tune_at: 1}
+
+compute: {drop_unselected_weights: true}

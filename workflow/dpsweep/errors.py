@@ -21,6 +21,8 @@ def explain(error: Exception) -> str:
     """The cause of a failure, for the terminal."""
     if isinstance(error, UserError):
         return str(error)
+    if any(sign in str(error) for sign in ("No space left", "Disk quota exceeded")):  # Libraries wrap the OSError.
+        return "The disk is full. Finished results are intact: make room, and the same command continues."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return f"{type(error).__name__}: {error}"

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from dpsweep.errors import UserError
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -29,6 +31,13 @@ def write_json(path: Path, value: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+def required(path: Path) -> Path:
+    """A large result file, which may have been deleted to save space."""
+    if not path.exists():
+        raise UserError(f"{path} was deleted and is needed again. Restore it, or delete {path.parent} to make it anew.")
+    return path
 
 
 def hash_file(path: Path) -> str:

@@ -23,4 +23,6 @@ class Progress:
         if now - self._shown >= _SECONDS_BETWEEN_LINES and done > self._first:
             self._shown = now
             left = (now - self._started) / (done - self._first) * (self._total - done)
-            _log.info(f"{self._unit} {done:,} of {self._total:,}, about {duration(left)} left")
+            _log.info(
+                f"{self._unit} {done:,} of {self._total:,}, about {duration(left)} left", extra={"seconds_left": left}
+            )

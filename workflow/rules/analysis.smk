@@ -6,8 +6,11 @@ rule score:
         launch.done("score"),
     log:
         launch.log("score"),
+    localrule: True
     conda:
         ENVIRONMENT
+    resources:
+        **launch.resources.of("score"),
     shell:
         WORKER
 
@@ -20,9 +23,12 @@ rule represent:
         launch.done("represent"),
     log:
         launch.log("represent"),
+    priority: launch.priority("represent")
     conda:
         ENVIRONMENT
     threads: launch.threads
+    resources:
+        **launch.resources.of("represent"),
     shell:
         WORKER
 
@@ -35,9 +41,12 @@ rule measure:
         launch.done("measure"),
     log:
         launch.log("measure"),
+    priority: launch.priority("measure")
     conda:
         ENVIRONMENT
     threads: launch.threads
+    resources:
+        **launch.resources.of("measure"),
     shell:
         WORKER
 
@@ -50,8 +59,11 @@ rule influence:
         launch.done("influence"),
     log:
         launch.log("influence"),
+    priority: launch.priority("influence")
     conda:
         ENVIRONMENT
     threads: launch.threads
+    resources:
+        **launch.resources.of("influence"),
     shell:
         WORKER

@@ -7,8 +7,11 @@ rule fetch:
     log:
         launch.log("fetch"),
     priority: 50
+    localrule: True
     conda:
         ENVIRONMENT
+    resources:
+        **launch.resources.of("fetch"),
     shell:
         WORKER
 
@@ -22,8 +25,11 @@ rule prepare:
     log:
         launch.log("prepare"),
     priority: 50
+    localrule: True
     conda:
         ENVIRONMENT
+    resources:
+        **launch.resources.of("prepare"),
     shell:
         WORKER
 
@@ -37,7 +43,10 @@ rule encode:
     log:
         launch.log("encode"),
     priority: 50
+    localrule: True
     conda:
         ENVIRONMENT
+    resources:
+        **launch.resources.of("encode"),
     shell:
         WORKER

@@ -6,8 +6,11 @@ rule tabulate:
         launch.done("tabulate"),
     log:
         launch.log("tabulate"),
+    localrule: True
     conda:
         ENVIRONMENT
+    resources:
+        **launch.resources.of("tabulate"),
     shell:
         WORKER
 
@@ -20,7 +23,10 @@ rule plot:
         launch.done("plot"),
     log:
         launch.log("plot"),
+    localrule: True
     conda:
         ENVIRONMENT
+    resources:
+        **launch.resources.of("plot"),
     shell:
         WORKER

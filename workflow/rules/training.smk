@@ -7,8 +7,11 @@ rule calibrate:
     log:
         launch.log("calibrate"),
     priority: 50
+    localrule: True
     conda:
         ENVIRONMENT
+    resources:
+        **launch.resources.of("calibrate"),
     shell:
         WORKER
 
@@ -21,9 +24,12 @@ rule train:
         launch.done("train"),
     log:
         launch.log("train"),
+    priority: launch.priority("train")
     conda:
         ENVIRONMENT
     threads: launch.threads
+    resources:
+        **launch.resources.of("train"),
     shell:
         WORKER
 
@@ -36,9 +42,12 @@ rule evaluate:
         launch.done("evaluate"),
     log:
         launch.log("evaluate"),
+    priority: launch.priority("evaluate")
     conda:
         ENVIRONMENT
     threads: launch.threads
+    resources:
+        **launch.resources.of("evaluate"),
     shell:
         WORKER
 
@@ -52,8 +61,11 @@ rule select:
     log:
         launch.log("select"),
     priority: 10
+    localrule: True
     conda:
         ENVIRONMENT
+    resources:
+        **launch.resources.of("select"),
     shell:
         WORKER
 
@@ -67,7 +79,28 @@ rule tune:
     log:
         launch.log("tune"),
     priority: 10
+    localrule: True
     conda:
         ENVIRONMENT
+    resources:
+        **launch.resources.of("tune"),
+    shell:
+        WORKER
+
+
+rule prune:
+    """Delete the weights of a decided cell's unselected runs."""
+    input:
+        launch.needs("prune"),
+    output:
+        launch.done("prune"),
+    log:
+        launch.log("prune"),
+    priority: 10
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **launch.resources.of("prune"),
     shell:
         WORKER

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from dpsweep.analysis.probes import candidate_rows, query_rows, translation_tuples
 from dpsweep.analysis.rows import Row, write_rows
 from dpsweep.analysis.tracin import ExampleGradients
+from dpsweep.files import atomic
+from dpsweep.interruption import saving
 from dpsweep.metrics.uniformity import cosine_normalised, influence_margin, influence_uniformity
 from dpsweep.models.source import ModelSource
 from dpsweep.models.store import Pretrained, load_trained
@@ -20,7 +23,9 @@ from dpsweep.tasks.inputs import Inputs
 from dpsweep.tasks.split import Split, load_task
 from dpsweep.training.device import open_runtime
 from dpsweep.training.features import Feed
-from dpsweep.training.run import checkpoint_file, read_run
+from dpsweep.training.run import RESUME, checkpoint_file, read_run
+
+_BLOCK = 512
 
 
 def influence(
@@ -33,7 +38,7 @@ def influence(
     encoded: dict[str, Path],
     run: Path,
     out: Path,
-) -> None:
+) -> str:
     """`data` and `encoded` hold `train`, and `held_out` if examples are to be explained."""
     record = read_run(run)
     task = load_task(record.kind, data["train"])
@@ -41,24 +46,41 @@ def influence(
     tuples = translation_tuples(splits["train"].examples, settings)
     queries = query_rows(splits["held_out"].examples, settings) if "held_out" in splits else []
     candidates = candidate_rows(splits["train"].examples, settings)
-    size = len(tuples[0]) if tuples else 0
-    within, across = np.zeros((len(tuples), size, size)), np.zeros((len(queries), len(candidates)))
-    with open_runtime(compute) as runtime:
+    size, state = len(tuples[0]) if tuples else 0, out / RESUME
+    sums = {"tuples": np.zeros((len(tuples), size, size)), "held_out": np.zeros((len(queries), len(candidates)))}
+    sums = load_file(state) if state.exists() else sums | {"done": np.zeros(1, dtype=np.int64)}
+    # The work comes in pieces, a tuple or a block of candidates at one checkpoint, and can stop after any of them.
+    pieces: list[int | slice] = [*range(len(tuples))]
+    pieces += [slice(start, start + _BLOCK) for start in range(0, len(candidates) if queries else 0, _BLOCK)]
+    work = list(product(sorted(record.checkpoints), pieces))
+
+    def save() -> None:
+        with atomic(state) as temporary:
+            save_file(sums, temporary)
+
+    with open_runtime(compute) as runtime, saving(save, compute.save_every_minutes) as pause:
         pretrained = Pretrained(model, source, compute.cache_dir)
         network = pretrained.network(task, record.strategy, record.settings, record.seed).to(runtime.device)
         gradients = {name: ExampleGradients(network, Feed(Inputs.load(encoded[name]), runtime)) for name in encoded}
-        progress = Progress("tuple", len(record.checkpoints) * len(tuples))
-        for passed, (step, rate) in enumerate(sorted(record.checkpoints.items())):
-            load_trained(network, checkpoint_file(run, step))
-            for index, rows in enumerate(tuples):
-                within[index] += rate * gradients["train"].among(rows)
-                progress.reach(passed * len(tuples) + index + 1)
-            if queries:
-                work = partial(gradients["held_out"].against, queries, gradients["train"], candidates)
-                across += rate * runtime.within_memory(work)
-    save_file({"tuples": within, "held_out_by_train": across}, out / "tracin.safetensors")
+        done, loaded = int(sums["done"][0]), None
+        progress = Progress("piece", len(work), done)
+        for step, piece in work[done:]:
+            if step != loaded:
+                load_trained(network, checkpoint_file(run, loaded := step))
+            if isinstance(piece, int):
+                sums["tuples"][piece] += record.checkpoints[step] * gradients["train"].among(tuples[piece])
+            else:
+                products = partial(gradients["held_out"].against, queries, gradients["train"], candidates[piece])
+                sums["held_out"][:, piece] += record.checkpoints[step] * runtime.within_memory(products)
+            sums["done"][0] = done = done + 1
+            progress.reach(done)
+            pause(f"piece {done:,}")
+    within, across = sums["tuples"], sums["held_out"]
+    save_file({"tuples": within, "held_out": across}, out / "tracin.safetensors")
     explained = _most_influential(splits, queries, candidates, across, settings.top) if queries else []
     write_rows(out, {"influence": list(_summary(within, across)), "influential_examples": list(explained)})
+    state.unlink(missing_ok=True)
+    return runtime.name
 
 
 def _summary(within: np.ndarray, across: np.ndarray) -> Iterator[Row]:

@@ -9,6 +9,7 @@ import pandas as pd
 from safetensors.numpy import load_file
 
 from dpsweep.analysis.rows import Row, write_rows
+from dpsweep.files import required
 from dpsweep.metrics.compression import directed_retrieval, isoscore_from_covariance, linear_cka, rsa
 from dpsweep.study.names import slug
 from dpsweep.training.run import pooled_file, read_run
@@ -37,7 +38,7 @@ def _retrieval(x: np.ndarray, y: np.ndarray) -> dict[str, float]:
 def measure(*, layers: list[int], corpora: dict[str, Path], vectors: Path, out: Path) -> None:
     rows: list[Row] = []
     for name, corpus in corpora.items():
-        arrays = load_file(vectors / f"{slug(name)}.safetensors")
+        arrays = load_file(required(vectors / f"{slug(name)}.safetensors"))
         for layer in layers:
             place, sentences = {"corpus": name, "layer": layer}, 0
             for pair, x, y in _pairs(corpus, arrays[f"pooled/{layer}"]):
@@ -53,7 +54,9 @@ def measure_curve(*, name: str, layer: int, corpus: Path, run: Path, out: Path) 
     """Retrieval at each evaluation of a run, from the vectors that training saved."""
     rows: list[Row] = []
     for step in (0, *(each.step for each in read_run(run).validation)):
-        pairs = [_retrieval(x, y) for _, x, y in _pairs(corpus, load_file(pooled_file(run, step))[str(layer)])]
+        pairs = [
+            _retrieval(x, y) for _, x, y in _pairs(corpus, load_file(required(pooled_file(run, step)))[str(layer)])
+        ]
         for metric in (f"precision_at_{depth}" for depth in _DEPTHS):
             value = fmean(pair[metric] for pair in pairs)
             rows.append({"step": step, "corpus": name, "layer": layer, "metric": metric, "value": value})

@@ -40,7 +40,7 @@ def represent(
     random: bool = False,
     train: Path | None = None,
     run: Path | None = None,
-) -> None:
+) -> str:
     """With the weights of `run`; without one, with the pretrained weights or `random` ones."""
     with open_runtime(compute) as runtime:
         encoder = _encoder(Pretrained(model, source, compute.cache_dir), random, train, run).to(runtime.device)
@@ -51,3 +51,4 @@ def represent(
             arrays = {f"pooled/{layer}": pooled[layer] for layer in layers}
             arrays |= {f"covariance/{layer}": np.ascontiguousarray(covariances[layer]) for layer in layers}
             save_file(arrays, out / f"{slug(name)}.safetensors")
+    return runtime.name

@@ -35,11 +35,16 @@ def score(
             "metric": chosen["metric"],
             "validation_score": chosen["scores"].get(run),
         }
+        outcome |= {"older_code": "kept_for" in read_json(folder / "provenance.json"), "untested": False}
         tables["runs"].append({"run": run, **outcome, **_facts(record)})
         for each in record.validation:
             tables["curves"] += [{"run": run, "step": each.step, **row} for row in _long(each.scores)]
         for name, split in splits.items() if record.status == "done" else ():
-            predictions = pd.read_parquet((tests[run] if name == "test" else folder) / PREDICTIONS)
+            file = (tests[run] if name == "test" else folder) / PREDICTIONS
+            if not file.exists():
+                tables["runs"][-1]["untested"] = True
+                continue
+            predictions = pd.read_parquet(file)
             parts = {"scores": _long(split.scores(predictions))}
             if selected:
                 confusion = task.confusion(split.examples, predictions["prediction"])

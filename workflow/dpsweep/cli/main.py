@@ -34,11 +34,42 @@ class Accountant(StrEnum):
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-def run(context: typer.Context, study: StudyName, data_dir: DataDir = None) -> None:
+def run(
+    context: typer.Context,
+    study: StudyName,
+    data_dir: DataDir = None,
+    profile: Annotated[str, typer.Option(help="workstation, slurm, or a Snakemake profile of yours.")] = "workstation",
+    smoke: Annotated[bool, typer.Option("--smoke", help="First send a few steps through every stage.")] = False,
+    keep_finished: Annotated[bool, typer.Option("--keep-finished", help="Keep runs that older code made.")] = False,
+) -> None:
     """Run a study into results/<name>/. Any other options go to Snakemake."""
     from dpsweep.cli.run import run_study
 
-    raise typer.Exit(run_study(study, data_dir, context.args))
+    raise typer.Exit(run_study(study, data_dir, profile, smoke, keep_finished, context.args))
+
+
+@app.command()
+def status(study: StudyName, data_dir: DataDir = None) -> None:
+    """Show which jobs are done, running and failed, and the time left."""
+    from dpsweep.cli.status import show_status
+
+    show_status(study, data_dir)
+
+
+@app.command()
+def fetch(study: StudyName, data_dir: DataDir = None) -> None:
+    """Download a study's data and models, so that its other jobs need no network."""
+    from dpsweep.cli.run import fetch_study
+
+    fetch_study(study, data_dir)
+
+
+@app.command()
+def redraw(results: Path) -> None:
+    """Make the tables and figures of a results folder again, without its study, data or weights."""
+    from dpsweep.cli import run
+
+    run.redraw(results)
 
 
 @app.command()

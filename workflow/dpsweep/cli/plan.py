@@ -3,11 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from dpsweep.errors import UserError
+from dpsweep.pipeline.estimates import gigabytes
 from dpsweep.pipeline.graph import Graph
-from dpsweep.pipeline.preflight import Planned, Preflight
 from dpsweep.pipeline.provenance import pending_jobs
 from dpsweep.study.load import find_study, load_study
+
+if TYPE_CHECKING:
+    from dpsweep.pipeline.preflight import Planned
 
 
 def open_study(name: str, data_dir: Path | None) -> Graph:
@@ -15,7 +20,7 @@ def open_study(name: str, data_dir: Path | None) -> Graph:
     return Graph(*load_study(find_study(name), overrides))
 
 
-def _print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [list(header), *([str(cell) for cell in row] for row in rows)]
     widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
     print(f"\n{title}")
@@ -23,7 +28,7 @@ def _print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[obje
         print("  " + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
-def _budget_row(each: Planned) -> list[object]:
+def _budget_row(each: "Planned") -> list[object]:
     row: list[object] = [
         each.task,
         f"{each.budget} {each.variant}".strip(),
@@ -37,6 +42,8 @@ def _budget_row(each: Planned) -> list[object]:
 
 
 def show_plan(name: str, data_dir: Path | None) -> None:
+    from dpsweep.pipeline.preflight import Preflight
+
     graph = open_study(name, data_dir)
     pending = pending_jobs(graph.jobs.values(), graph.root)
     preflight = Preflight(graph, pending, rehearse=True)
@@ -45,14 +52,22 @@ def show_plan(name: str, data_dir: Path | None) -> None:
     for cell in graph.cells:
         runs[cell.pairing.task.name, cell.pairing.model.display_name, cell.strategy] += len(cell.runs)
     print(f"{graph.study.name}: {runs.total():,} runs in {len(graph.cells):,} cells, written to {graph.root}")
-    _print_table("Runs", ["task", "model", "strategy", "runs"], ([*keys, count] for keys, count in runs.items()))
+    print_table("Runs", ["task", "model", "strategy", "runs"], ([*keys, count] for keys, count in runs.items()))
     header = ["task", "budget", "records", "steps", "noise multiplier", "epsilon spent", "delta"]
-    _print_table("Privacy", header, map(_budget_row, preflight.planned))
+    print_table("Privacy", header, map(_budget_row, preflight.planned))
     reasons = Counter((graph.jobs[folder].stage, reason) for folder, reason in pending.items())
     if reasons:
         rows = ([stage, count, reason] for (stage, reason), count in reasons.items())
-        _print_table(f"To run: {len(pending):,} of {len(graph.jobs):,} jobs", ["stage", "jobs", "why"], rows)
+        print_table(f"To run: {len(pending):,} of {len(graph.jobs):,} jobs", ["stage", "jobs", "why"], rows)
     else:
         print("\nEverything is up to date.")
+    estimates = preflight.estimates
+    if estimates.disk.total():
+        rows = ([part, gigabytes(size)] for part, size in estimates.disk.items() if size)
+        print_table(f"Disk still needed: about {gigabytes(estimates.disk.total())}", ["for", "size"], rows)
+    if refusal := estimates.over_quota():
+        raise UserError(refusal)
+    if refusal := estimates.over_free_space():  # A plan is often made on another machine than the runs.
+        preflight.remarks[f"`dpsweep run` would be refused on this disk. {refusal}"] = None
     if preflight.remarks:
         print("\nNotes", *preflight.remarks, sep="\n  ")

@@ -1,123 +1,114 @@
-"""`dpsweep run`: check the study, start Snakemake, and say how it goes."""
+"""`dpsweep run`, `fetch` and `redraw`."""
 
-import signal
 import subprocess
-import sys
-import time
-from contextlib import nullcontext
 from pathlib import Path
 
+import psutil
+
 from dpsweep.cli.plan import open_study
+from dpsweep.cli.snakemake import command, run_to_the_end
+from dpsweep.code_digest import code_digest
 from dpsweep.errors import UserError
+from dpsweep.pipeline.execute import execute
+from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.job import Job
 from dpsweep.pipeline.launch import Launch, lock_results
 from dpsweep.pipeline.preflight import Preflight
-from dpsweep.pipeline.provenance import pending_jobs
-from dpsweep.progress import duration
+from dpsweep.pipeline.provenance import amend, pending_jobs, read_provenance
+from dpsweep.pipeline.resources import Resources, visible_gpus
+from dpsweep.pipeline.upgrade import keep_finished
 from dpsweep.report.headline import headline
-from dpsweep.study.load import workflow_root
 
 # With one of these, Snakemake only reports.
-_REPORTING = {
-    "-n",
-    "--dry-run",
-    "--dryrun",
-    "--dag",
-    "--rulegraph",
-    "--filegraph",
-    "--lint",
-    "--summary",
-    "-S",
-}
+_REPORTING = ("-n", "--dry-run", "--dryrun", "--dag", "--rulegraph", "--filegraph", "--lint", "--summary", "--list")
 _SET_BY_US = {"--config", "-C", "--configfile", "--configfiles", "--directory", "-d", "--snakefile", "-s"}
-_SECONDS_BETWEEN_LINES = 60
 
 
-def run_study(name: str, data_dir: Path | None, options: list[str]) -> int:
-    flags = {option.partition("=")[0] for option in options}
-    if ours := sorted(flags & _SET_BY_US):
+def run_study(name: str, data_dir: Path | None, profile: str, smoke: bool, keep: bool, options: list[str]) -> int:
+    if ours := sorted(_SET_BY_US.intersection(option.partition("=")[0] for option in options)):
         raise UserError(f"`dpsweep run` sets {ours[0]} itself. Put settings in the study file.")
     graph = open_study(name, data_dir)
-    reporting = bool(flags & _REPORTING) or any(flag.startswith("-n") for flag in flags)
-    lock = None if reporting else lock_results(graph.root)
-    try:
-        pending = pending_jobs(graph.jobs.values(), graph.root)
-        if pending and not reporting:
-            print(f"{graph.study.name}: checking data, models and budgets", flush=True)
-            preflight = Preflight(graph, pending, rehearse=False)
-            preflight.run()
-            for remark in preflight.remarks:
-                print(f"Note: {remark}")
-            pending = pending_jobs(graph.jobs.values(), graph.root)
-        launch = Launch.of(graph)
-        if reporting:
-            return subprocess.run(_command(launch, options), check=False).returncode
-        if not pending:
-            print(f"{graph.study.name}: everything is up to date.")
-        jobs = [graph.jobs[folder] for folder in pending]
-        if (pending or options) and not _run_snakemake(launch, jobs, options, verbose="--verbose" in flags):
+    if any(option.startswith(_REPORTING) for option in options):
+        return subprocess.run(command(_launch(graph, {}, profile).aside(), profile, options), check=False).returncode
+    if smoke:
+        if not _run(Graph(graph.study, graph.document, smoke=True), profile, options):
             return 1
-    finally:
-        if lock:
-            lock.release()
+        print("The smoke test passed. Starting the study.", flush=True)
+    if not _run(graph, profile, options, keep):
+        return 1
     if not pending_jobs(graph.jobs.values(), graph.root):
-        print(f"\n{headline(graph.root / 'tables')}\n")
-        print(f"Tables:  {(graph.root / 'tables').resolve()}\nFigures: {(graph.root / 'figures').resolve()}")
+        _show_results(graph.root)
     return 0
 
 
-def _command(launch: Launch, options: list[str]) -> list[str]:
-    """The user's options come last, so that they win."""
-    return [
-        *(sys.executable, "-m", "snakemake", "--snakefile", str(workflow_root() / "Snakefile")),
-        *("--config", f"launch={launch.save()}", "--cores", "all", "--scheduler", "greedy"),
-        # Results carry their own provenance and locks, which a kill cannot leave stale.
-        *("--rerun-triggers", "mtime", "--nolock", "--drop-metadata", "--rerun-incomplete", "--keep-going"),
-        *options,
+def _launch(graph: Graph, memory_mb: dict[str, int], profile: str) -> Launch:
+    megabytes = int(psutil.virtual_memory().available / 1e6)
+    return Launch.of(graph, Resources(graph.study.compute, memory_mb, profile == "slurm", megabytes, visible_gpus()))
+
+
+def _run(graph: Graph, profile: str, options: list[str], keep: bool = False) -> bool:
+    with lock_results(graph.root):
+        if keep:
+            print(f"Keeping {keep_finished(graph, graph.root):,} runs that older code made.")
+        pending, memory_mb = pending_jobs(graph.jobs.values(), graph.root), {}
+        if pending:
+            memory_mb = _check(graph, pending).estimates.memory_mb
+            stages = [graph.jobs[folder].stage for folder in pending_jobs(graph.jobs.values(), graph.root)]
+            print(f"{len(stages):,} jobs to run, {stages.count('train'):,} of them training", flush=True)
+        else:
+            print(f"{graph.root.name}: everything is up to date.")
+        return not (pending or options) or run_to_the_end(_launch(graph, memory_mb, profile), profile, options)
+
+
+def _check(graph: Graph, pending: dict[str, str]) -> Preflight:
+    print(f"{graph.root.name}: checking data, models and budgets", flush=True)
+    preflight = Preflight(graph, pending, rehearse=False)
+    preflight.run()
+    for remark in preflight.remarks:
+        print(f"Note: {remark}")
+    if refusal := preflight.estimates.over_quota() or preflight.estimates.over_free_space():
+        raise UserError(refusal)
+    return preflight
+
+
+def _show_results(root: Path) -> None:
+    print(f"\n{headline(root / 'tables')}\n")
+    print(f"Tables:  {(root / 'tables').resolve()}\nFigures: {(root / 'figures').resolve()}")
+
+
+def fetch_study(name: str, data_dir: Path | None) -> None:
+    from dpsweep.models.store import Pretrained
+
+    graph = open_study(name, data_dir)
+    with lock_results(graph.root):
+        for job in graph.jobs.values():
+            if job.stage in ("prepare", "fetch"):
+                print(job.folder, flush=True)
+                execute(job, graph.root)
+        for each in graph.pairings:
+            Pretrained(graph.root / each.model, each.source, graph.study.compute.cache_dir).weights_file()
+    print(f"Everything is here. Compute nodes need {graph.root.resolve()} and {graph.study.compute.cache_dir}.")
+
+
+def redraw(root: Path) -> None:
+    """Run the last two stages again as their provenance describes them, with no study file, data or weights."""
+    tables = read_provenance(root / "tables")
+    if tables is None:
+        raise UserError(f"{root} holds no tables/provenance.json. Name the results folder of a finished study.")
+    jobs = [
+        Job(
+            "tabulate",
+            "tables",
+            "dpsweep.report.gather:tabulate",
+            "tables",
+            settings=tables["settings"],
+            inputs=tables["folders"],
+        ),
+        Job("plot", "figures", "dpsweep.report.figures:plot", "figures", inputs={"tables": "tables"}),
     ]
-
-
-def _run_snakemake(launch: Launch, jobs: list[Job], options: list[str], verbose: bool) -> bool:
-    """Jobs print to the terminal. Snakemake's own account goes to a log, unless `verbose`."""
-    log = launch.root / "logs" / "snakemake.log"
-    log.parent.mkdir(parents=True, exist_ok=True)
-    if jobs:
-        print(
-            f"{len(jobs):,} jobs to run, {sum(job.stage == 'train' for job in jobs):,} of them training",
-            flush=True,
-        )
-    started = time.monotonic()
-    with nullcontext() if verbose else log.open("w") as errors:
-        snakemake = subprocess.Popen(_command(launch, options), stderr=errors)
-        signal.signal(signal.SIGTERM, lambda *_: snakemake.terminate())
-        while snakemake.poll() is None:
-            try:
-                snakemake.wait(_SECONDS_BETWEEN_LINES)
-            except subprocess.TimeoutExpired:
-                print(_progress(launch, jobs, time.monotonic() - started), flush=True)
-            except KeyboardInterrupt:
-                snakemake.wait()
-                raise UserError("Interrupted. The same command continues from what was saved.") from None
-    if snakemake.returncode:
-        print(_failures(launch, None if verbose else log), file=sys.stderr)
-    return snakemake.returncode == 0
-
-
-def _progress(launch: Launch, jobs: list[Job], seconds: float) -> str:
-    done = [job for job in jobs if Path(launch.file(job, "done")).exists()]
-    trained, to_train = (sum(job.stage == "train" for job in group) for group in (done, jobs))
-    line = f"== {len(done):,} of {len(jobs):,} jobs done after {duration(seconds)}"
-    if 0 < trained < to_train:
-        line += f"; at this pace, about {duration(seconds / trained * (to_train - trained))} of training left"
-    return line
-
-
-def _failures(launch: Launch, log: Path | None) -> str:
-    causes = {job.folder: Path(launch.file(job, "failed")) for job in launch.jobs.values()}
-    lines = [f"  {folder}: {cause.read_text(encoding='utf-8')}" for folder, cause in causes.items() if cause.exists()]
-    if lines:
-        return "\n".join([f"\n{len(lines):,} job(s) failed. What finished is kept.", *lines[:20]])
-    tail = log.read_text(errors="replace").splitlines()[-25:] if log else []
-    return "\n".join(
-        [*tail, "Snakemake stopped. A job that ends without a message was killed, often for lack of memory."]
-    )
+    with lock_results(root):
+        for job in jobs:
+            job.code = code_digest(job.function.partition(":")[0])
+            amend(root / job.folder, outdated=True)
+            execute(job, root)
+    _show_results(root)

@@ -78,7 +78,7 @@ class Segments:
         return rows.index_select(0, self._target) if self.rows < len(rows) else rows
 
     def blocks(self, rows: Tensor) -> list[Tensor]:
-        """On a CPU a view of each segment. On a GPU, where calls cost more than padding, one block padded with zeros."""
+        """On a CPU, a view of each segment. On a GPU, where calls cost more than padding, one zero-padded block."""
         if self.device.type in _UNPADDED_ON:
             return list(rows.split(self.lengths.tolist()))
         return [self.pad(rows) * self.mask[..., None]]

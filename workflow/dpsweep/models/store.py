@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from dpsweep.errors import UserError
-from dpsweep.files import atomic, read_json
+from dpsweep.files import atomic, read_json, required
 from dpsweep.models.architecture import Architecture
 from dpsweep.models.encoder import Encoder
 from dpsweep.models.network import Network
@@ -31,7 +31,7 @@ class Pretrained:
     def description(self) -> dict[str, Any]:
         return read_json(self.folder / "model.json")
 
-    def _weights(self) -> dict[str, Tensor]:
+    def weights_file(self) -> Path:
         path = self.cache_dir / "models" / f"{self.description['weights']}.safetensors"
         if not path.exists():  # The cache may be emptied at any time.
             from dpsweep.models.fetch import fetch_model
@@ -41,11 +41,11 @@ class Pretrained:
                 fetch_model(source=pinned, cache_dir=self.cache_dir, out=Path(scratch))
         if not path.exists():
             raise UserError(f"'{pinned.name}' no longer has the weights it had. Delete {self.folder} to start anew.")
-        return load_file(path)
+        return path
 
     def encoder(self, dropout: float | None = None) -> tuple[Encoder, dict[str, Tensor]]:
         """The pretrained encoder, and the weights of its pooler if it has one."""
-        shape, weights = Architecture(**self.description["architecture"]), self._weights()
+        shape, weights = Architecture(**self.description["architecture"]), load_file(self.weights_file())
         pooler = {kind: weights.pop(f"pooler.{kind}") for kind in ("weight", "bias") if f"pooler.{kind}" in weights}
         encoder = Encoder(shape if dropout is None else replace(shape, dropout=dropout, attention_dropout=dropout))
         encoder.load_state_dict(weights, assign=True)
@@ -61,9 +61,7 @@ def save_trained(network: Network, path: Path) -> None:
 
 
 def load_trained(network: Network, path: Path) -> None:
-    if not path.exists():
-        raise UserError(f"{path} is missing. Restore it, or delete its run's folder to train that run again.")
-    weights = load_file(path)
+    weights = load_file(required(path))
     if weights.keys() != network.trainable.keys():
         raise ValueError(f"{path} does not hold the weights that this strategy trains")
     network.load_state_dict(weights, strict=False)

@@ -10,6 +10,7 @@ RUN = "{run}"
 @dataclass
 class Job:
     """The function gets `settings`, `local`, `inputs` and `out` as keyword arguments, all plain JSON here.
+    It may return the name of the device that it used.
 
     A result's identity is its `settings`, its `content` (hashes of files outside the results), its `code` and the
     results in `inputs` and `after`. `local` holds what must not matter, such as paths and thread counts.

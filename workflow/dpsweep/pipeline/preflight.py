@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,18 +12,19 @@ from dpsweep.data import corpus_sources, sources
 from dpsweep.data.catalog import DATASETS
 from dpsweep.errors import UserError
 from dpsweep.files import read_json
-from dpsweep.models.architecture import Architecture
+from dpsweep.models.architecture import WORD_VECTORS, Architecture
 from dpsweep.models.hub import ModelUnavailable, look_up
+from dpsweep.pipeline.estimates import Estimates
 from dpsweep.pipeline.execute import execute
-from dpsweep.pipeline.graph import Graph, PairingJobs
+from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.job import Job
+from dpsweep.pipeline.pairing import PairingJobs
 from dpsweep.study.document import KeyPath
-from dpsweep.study.model import BILSTM
 from dpsweep.study.settings import top_layers
 from dpsweep.tasks.split import Split, load_task, selection_metric
 from dpsweep.training.calibrate import plan_guarantee
 from dpsweep.training.run import Guarantee
-from dpsweep.training.schedule import total_steps
+from dpsweep.training.schedule import evaluation_steps, total_steps
 
 
 @dataclass(frozen=True)
@@ -47,17 +49,21 @@ class Preflight:
     planned: list[Planned] = field(default_factory=list)
     remarks: dict[str, None] = field(default_factory=dict)
 
+    @cached_property
+    def estimates(self) -> Estimates:
+        return Estimates(self.graph, self.pending)
+
     def run(self) -> None:
         with TemporaryDirectory() as scratch:
             root = Path(scratch) if self.rehearse else self.graph.root
-            for pairing in self.graph.pairings:
-                self._check_model(pairing)
+            shapes = [self._check_model(pairing) for pairing in self.graph.pairings]
             prepared = self._prepare(root)
-            for pairing in self.graph.pairings:
+            for pairing, shape in zip(self.graph.pairings, shapes, strict=True):
                 splits = {split: root / folder for split, folder in pairing.data.items() if folder in prepared}
                 records = self._check_data(pairing, splits) if "train" in splits else _catalog_records(pairing)
-                if records is not None:
-                    self._plan(pairing, records)
+                evaluations = 1 if records is None else self._plan(pairing, records)
+                if shape is not None:
+                    self.estimates.add(pairing, shape, evaluations)
 
     @contextmanager
     def _blame(self, keys: KeyPath, task: str | None = None) -> Iterator[None]:
@@ -82,25 +88,23 @@ class Preflight:
     def _architecture(self, each: PairingJobs) -> Architecture | None:
         if each.model not in self.pending:
             return Architecture(**read_json(self.graph.root / each.model / "model.json")["architecture"])
-        if each.source.vectors:
-            return None
+        if each.source.vectors:  # Their number is not known before they are read. GloVe's largest is typical.
+            return Architecture(WORD_VECTORS, 400_000, 300, 300)
         with self._blame(each.pairing.model_keys):
             try:
-                return look_up(each.source.name, each.source.revision)[0]
+                shape, size = look_up(each.source.name, each.source.revision)[0], each.source.dimensions
+                return Architecture(WORD_VECTORS, shape.vocabulary, size, size) if size else shape
             except ModelUnavailable as error:
                 if not self.rehearse:
                     raise
                 self.remarks[f"Not checked: {error}"] = None
                 return None
 
-    def _check_model(self, each: PairingJobs) -> None:
+    def _check_model(self, each: PairingJobs) -> Architecture | None:
         shape, settings, name = self._architecture(each), each.settings, each.pairing.model.display_name
-        if each.pairing.model.name == BILSTM:
-            depth, longest = 0, None
-        elif shape is None:
-            return
-        else:
-            depth, longest = shape.layers, shape.max_length
+        if shape is None:
+            return None
+        depth, longest = shape.layers, shape.max_length
         wanted: dict[KeyPath, int] = {
             ("strategies",): max(top_layers(cell.strategy) or 0 for cell in each.cells),
             ("compression", "layers"): max(settings.compression.layers) if settings.compression else 0,
@@ -112,6 +116,7 @@ class Preflight:
         if longest is not None and settings.training.max_length > longest:
             problem = f"'{name}' reads at most {longest} subwords. Lower it."
             raise self.graph.document.error(each.keys_of("training", "max_length"), problem)
+        return shape
 
     def _check_data(self, each: PairingJobs, splits: dict[str, Path]) -> int:
         """Returns the number of records."""
@@ -128,11 +133,13 @@ class Preflight:
         with self._blame(each.keys_of("privacy", "unit"), name):
             return int(train.records(each.unit).max()) + 1
 
-    def _plan(self, each: PairingJobs, records: int) -> None:
-        name = each.pairing.task.name
+    def _plan(self, each: PairingJobs, records: int) -> int:
+        """Returns the most evaluations that a run makes."""
+        name, evaluations = each.pairing.task.name, 1
         for variant, settings in each.pairing.trainings.items():
             with self._blame(each.keys_of("variants", variant) if variant else each.keys_of("training"), name):
                 steps = total_steps(settings, records)
+            evaluations = max(evaluations, len(evaluation_steps(settings, records, steps)))
             for budget in dict.fromkeys(cell.budget for cell in each.cells):
                 guarantee = None
                 with self._blame(each.keys_of("epsilons" if budget.epsilon else "noise_multipliers"), name):
@@ -144,6 +151,7 @@ class Preflight:
                     self.planned.append(planned)
         if each.plans and each.privacy.delta * records >= 1:
             self.remarks[f"In task '{name}', delta {each.privacy.delta:g} is not below 1 / {records:,} records."] = None
+        return evaluations
 
 
 def _at_hand(job: Job) -> bool:

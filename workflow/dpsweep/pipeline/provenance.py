@@ -7,13 +7,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from dpsweep import __version__
 from dpsweep.errors import UserError
 from dpsweep.files import hash_file, hash_value, read_json, write_json
 from dpsweep.pipeline.job import RUN, Job, map_folders
+from dpsweep.training.run import DROPPED
 
 FORMAT_VERSION = 1
 FILE_NAME = "provenance.json"
-_PACKAGES = ("dpsweep", "numpy", "opacus", "pandas", "tokenizers", "torch", "transformers")
+_PACKAGES = ("numpy", "opacus", "pandas", "tokenizers", "torch", "transformers")
 
 Provenance = dict[str, Any]
 
@@ -26,6 +28,10 @@ def read_provenance(folder: Path) -> Provenance | None:
     if provenance["format"] > FORMAT_VERSION:
         raise UserError(f"{folder} was written by a newer dpsweep. Upgrade, or use another study name.")
     return provenance
+
+
+def results_of(provenances: Mapping[str, Provenance]) -> dict[str, str]:
+    return {folder: provenance["result"] for folder, provenance in provenances.items()}
 
 
 def _inputs(job: Job, results: Mapping[str, str]) -> dict[str, Any]:
@@ -44,23 +50,30 @@ def identity(job: Job, results: Mapping[str, str]) -> dict[str, Any]:
     }
 
 
-def _changed_keys(old: Any, new: Any, prefix: str = "") -> list[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        keys = dict.fromkeys([*old, *new])
-        return [name for key in keys for name in _changed_keys(old.get(key), new.get(key), key or prefix)]
-    return [] if old == new else [prefix]
+def changed_keys(old: Any, new: Any, only_old_keys: bool = False, name: str = "") -> list[str]:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return [] if old == new else [name]
+    keys = old if only_old_keys else old | new
+    return [each for key in keys for each in changed_keys(old.get(key), new.get(key), only_old_keys, key or name)]
+
+
+def amend(folder: Path, **changes: Any) -> None:
+    if provenance := read_provenance(folder):
+        write_json(folder / FILE_NAME, provenance | changes)
 
 
 def reason_to_run(job: Job, folder: Path, old: Provenance | None, results: Mapping[str, str]) -> str | None:
     """None if the result in `folder` stands. `results` lacks the jobs that have yet to run."""
     if old is None:
         return "new"
-    if changed := _changed_keys(old["settings"], job.settings):
+    if changed := changed_keys(old["settings"], job.settings):
         return f"settings changed ({', '.join(list(dict.fromkeys(changed))[:4])})"
     if old["content"] != job.content:
         return "data or model changed"
-    if old["code"] != job.code:
+    if job.code not in (old["code"], old.get("kept_for")):
         return "code changed"
+    if old.get("outdated"):
+        return "asked for"
     if not all((folder / name).exists() for name in old["required"]):
         return "files are missing"
     if any(needed not in results for needed in job.needs):
@@ -82,18 +95,32 @@ def pending_jobs(jobs: Iterable[Job], root: Path) -> dict[str, str]:
     return reasons
 
 
-def install(job: Job, made: Path, folder: Path, results: Mapping[str, str], parts: Mapping[str, str]) -> None:
+def _origins(job: Job, made: Path, earlier: Iterable[Provenance]) -> dict[str, Any]:
+    """The hash of every data file and the revision of every model that went into a result."""
+    origins = {key: value for provenance in earlier for key, value in provenance["origins"].items()}
+    if job.stage == "prepare":
+        origins[job.folder] = {file["name"]: file["sha256"] for file in read_json(made / "summary.json")["files"]}
+    if job.stage == "fetch":
+        model = read_json(made / "model.json")
+        origins[job.folder] = {"name": job.content.get("name")} | {key: model[key] for key in ("revision", "weights")}
+    return origins
+
+
+def install(
+    job: Job, made: Path, folder: Path, earlier: Mapping[str, Provenance], parts: Mapping[str, str], **facts: Any
+) -> None:
     """Move the files in `made` to `folder`, in place of the earlier result's, and write their provenance last.
 
     `parts` are results elsewhere that this one stands for: their digests by their paths from `folder`.
     """
     written = [file for file in sorted(made.rglob("*")) if file.is_file() and not file.name.startswith(".")]
     files = {file.relative_to(made).as_posix(): hash_file(file) for file in written}
-    old = read_provenance(folder)
+    old, origins = read_provenance(folder), _origins(job, made, earlier.values())
     (folder / FILE_NAME).unlink(missing_ok=True)
     for file in list(folder.rglob("*")):
         if old and file.relative_to(folder).as_posix() in old["files"]:  # Files that a user added stay.
             file.unlink()
+    (folder / DROPPED).unlink(missing_ok=True)
     for name in files:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (made / name).replace(folder / name)
@@ -102,11 +129,15 @@ def install(job: Job, made: Path, folder: Path, results: Mapping[str, str], part
     provenance = {
         "format": FORMAT_VERSION,
         "function": job.function,
-        **identity(job, results),
+        **identity(job, results_of(earlier)),
+        "folders": job.inputs,
+        "origins": origins,
         "result": hash_value([files, parts]),
         "files": files,
         "required": small + [f"{part}/{FILE_NAME}" for part in parts],
+        **facts,
         "made": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": {"python": sys.version.split()[0]} | {name: version(name) for name in _PACKAGES},
+        "versions": {"python": sys.version.split()[0], "dpsweep": __version__}
+        | {name: version(name) for name in _PACKAGES},
     }
     write_json(folder / FILE_NAME, provenance)

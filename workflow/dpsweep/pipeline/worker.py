@@ -3,24 +3,49 @@
 import gc
 import importlib
 import logging
+import os
+import socket
 import sys
+import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from dpsweep.errors import UserError, explain
-from dpsweep.files import read_json
+from dpsweep.files import read_json, write_json
+from dpsweep.interruption import Stopped
 from dpsweep.pipeline.execute import execute
 from dpsweep.pipeline.job import Job
 
 
-def _logger(job: Job, path: Path) -> logging.Logger:
-    terminal, file = logging.StreamHandler(sys.stdout), logging.FileHandler(path, encoding="utf-8")
+class _Latest(logging.Handler):
+    """Keeps the latest line where `dpsweep status` finds it."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(logging.INFO)
+        self._path, self._started = path, time.time()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        left = getattr(record, "seconds_left", None)
+        times = {} if left is None else {"started": self._started, "expected_end": time.time() + left}
+        with suppress(OSError):
+            write_json(self._path, {"message": record.getMessage()} | times)
+
+
+def _logger(job: Job, marker: Path, log_file: Path) -> logging.Logger:
+    terminal = logging.StreamHandler(sys.stdout)
     terminal.setLevel(logging.INFO)
     terminal.setFormatter(logging.Formatter(f"{job.stage} {job.name}: %(message)s"))
-    file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     log = logging.getLogger("dpsweep")
-    log.handlers, log.propagate = [terminal, file], False
+    log.handlers, log.propagate = [terminal, _Latest(marker.with_suffix(".progress"))], False
+    # Snakemake deletes a job's own log before a retry, so every attempt also goes to the study's history.
+    for path in (log_file, log_file.parents[1] / "history.log"):
+        log.addHandler(logging.FileHandler(path, encoding="utf-8", delay=True))
+        log.handlers[-1].setFormatter(logging.Formatter(f"%(asctime)s {job.stage} {job.name}: %(message)s"))
     log.setLevel(logging.DEBUG)
+    logging.raiseExceptions = False  # On a full disk, the terminal still gets the cause.
     return log
 
 
@@ -36,20 +61,27 @@ def main(marker: Path, log_file: Path) -> int:
     """Carry out the job that is described beside `marker`."""
     order = read_json(marker.with_suffix(".json"))
     job = Job(**order["job"])
-    log, failure = _logger(job, log_file), marker.with_suffix(".failed")
+    log, failure = _logger(job, marker, log_file), marker.with_suffix(".failed")
     failure.unlink(missing_ok=True)
     try:
+        gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
+        log.debug(f"started on {socket.gethostname()}" + (f" with CUDA_VISIBLE_DEVICES={gpus}" if gpus else ""))
         _import_quickly(job.function.partition(":")[0])
+        log.debug(f"ready after {time.time() - psutil.Process().create_time():.2f} s")
         execute(job, Path(order["root"]))
+        log.debug(f"done after {time.time() - psutil.Process().create_time():.2f} s")
+        marker.touch()
     except KeyboardInterrupt:
         return 130
     except Exception as error:
-        cause = explain(error) if isinstance(error, UserError | OSError) else f"{explain(error)} (see {log_file})"
-        log.debug(traceback.format_exc())
-        log.error(f"FAILED: {cause}")
-        failure.write_text(cause, encoding="utf-8")
+        expected = isinstance(error, UserError | OSError)
+        cause = explain(error) if expected else f"{explain(error)} (see {log_file})"
+        with suppress(OSError):
+            log.error(cause if isinstance(error, Stopped) else f"FAILED: {cause}")
+            if not expected:
+                log.debug(traceback.format_exc())
+            failure.write_text(cause, encoding="utf-8")
         return 1
-    marker.touch()
     return 0
 
 

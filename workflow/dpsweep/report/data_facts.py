@@ -55,9 +55,6 @@ def baseline_rows(summaries: Summaries) -> Rows:
 
 
 def data_notes(summaries: Summaries) -> Rows:
-    for split, summary in summaries.items():
-        yield from ({"note": note} for note in summary["notes"])
-        for reason, count in summary["dropped"].items():
-            yield {"note": f"{count:,} {split} rows were dropped: {reason}."}
+    yield from ({"note": note} for summary in summaries.values() for note in summary["notes"])
     if summaries["train"]["labels"] and summaries["train"]["labels_from"] != "given":
         yield {"note": "The label set was read from the training rows, which epsilon does not cover. List 'labels'."}

@@ -55,7 +55,7 @@ def _text(cell: str) -> str:
 
 
 def _column(name: str, cells: pd.Series) -> pd.Series:
-    if name == "selected":
+    if name in ("selected", "older_code", "untested"):
         return cells.str.lower() == "true"
     if _INTEGERS.fullmatch(name) and (cells != "").all():
         return pd.to_numeric(cells).astype("int64") if cells.empty else pd.to_numeric(cells)

@@ -41,7 +41,7 @@ _COLUMNS = {
             "privacy_unit",
             "randomness",
         ),
-        *("trained_weights", "seconds_per_epoch", "device"),
+        *("trained_weights", "seconds_per_epoch", "device", "older_code", "untested"),
     ],
     "scores": [*KEYS, *_SCORE, "value"],
     "summary": [*CELL, *_SCORE, "mean", "std", "n"],

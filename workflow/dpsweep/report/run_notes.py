@@ -21,6 +21,10 @@ def run_notes(runs: pd.DataFrame, classes: pd.DataFrame) -> Iterator[dict[str, A
         place = dict(zip(_CELL, keys, strict=True))
         if diverged := int((cell["status"] == "diverged").sum()):
             yield place | {"note": f"{diverged} of {len(cell)} runs diverged and are left out."}
+        if older := int(cell["older_code"].sum()):
+            yield place | {"note": f"{older} of {len(cell)} runs were made by older code, and kept."}
+        if untested := int(cell["untested"].sum()):
+            yield place | {"note": f"{untested} of {len(cell)} runs lack test scores: their weights had been dropped."}
         own = classes[classes["run"].isin(cell["run"])]
         last_split = own[own["split"] == ("test" if (own["split"] == "test").any() else "validation")]
         labels = [_collapsed_to(rows) for _, rows in last_split.groupby("run")]

@@ -100,10 +100,10 @@ def pairings(study: Study, document: Document) -> list[Pairing]:
     return list(found.values())
 
 
-def expand(study: Study, document: Document) -> list[Cell]:
+def expand(pairings: list[Pairing], document: Document) -> list[Cell]:
     cells: list[Cell] = []
     total = 0
-    for pairing in pairings(study, document):
+    for pairing in pairings:
         for strategy, budget in product(_strategies(pairing, document), _budgets(pairing, document)):
             cells.append(_cell(pairing, strategy, budget, document, room=MAX_RUNS - total))
             total += len(cells[-1].runs)

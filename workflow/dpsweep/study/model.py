@@ -120,6 +120,15 @@ def _default_cache() -> Path:
     return Path(os.environ.get("DPSWEEP_CACHE_DIR") or platformdirs.user_cache_dir("dpsweep")).resolve()
 
 
+class Cluster(Section):
+    partition: Name | None = None
+    gpu_partition: Name | None = None
+    account: Name | None = None
+    jobs: Count = 50
+    max_minutes: Count = 1440
+    max_memory_gb: Positive = 64.0
+
+
 class Compute(Section):
     """How jobs use the machine. None of it is part of a result's identity."""
 
@@ -129,6 +138,9 @@ class Compute(Section):
     cache_dir: Location = Field(default_factory=_default_cache)
     feature_cache_gb: NonNegative = 20.0
     save_every_minutes: Positive = 10.0
+    drop_unselected_weights: bool = False
+    disk_quota_gb: Positive | None = None
+    cluster: Cluster = Cluster()
 
 
 class Study(Settings):

@@ -11,7 +11,7 @@ from dpsweep.tasks.split import Split, load_task
 from dpsweep.training.device import open_runtime
 from dpsweep.training.features import Feed
 from dpsweep.training.predict import predict
-from dpsweep.training.run import PREDICTIONS, WEIGHTS, read_run
+from dpsweep.training.run import DROPPED, PREDICTIONS, WEIGHTS, read_run
 
 
 def trained_network(pretrained: Pretrained, task: TaskKind, run: Path) -> Network:
@@ -31,12 +31,13 @@ def evaluate(
     encoded: Path,
     run: Path,
     out: Path,
-) -> None:
+) -> str | None:
     record = read_run(run)
-    if record.status == "diverged":
-        return
+    if record.status == "diverged" or (run / DROPPED).exists():
+        return None
     task, pretrained = load_task(record.kind, train), Pretrained(model, source, compute.cache_dir)
     with open_runtime(compute, record.settings.precision) as runtime:
         network = trained_network(pretrained, task, run).to(runtime.device)
         feed = Feed.open(encoded, network, pretrained, runtime, compute)
         predict(network, feed, Split.load(task, data), record.settings).to_parquet(out / PREDICTIONS)
+    return runtime.name

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from filelock import FileLock
 
 from dpsweep.code_digest import code_digest
 from dpsweep.files import atomic, hash_file, hash_value
 from dpsweep.gradients.segments import to_device
+from dpsweep.lease import lease
 from dpsweep.models.network import Network
 from dpsweep.models.store import Pretrained
 from dpsweep.progress import Progress
@@ -48,7 +48,7 @@ class Feed:
         path = compute.cache_dir / "features" / f"{key}.float32"
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         size = int(bounds[-1]) * shape.hidden_size * 4
-        with FileLock(path.with_suffix(".lock"), mode=0o600):
+        with lease(path.with_suffix(".lease")):
             for abandoned in path.parent.glob(f".{path.name}.*"):
                 abandoned.unlink()
             if not (path.exists() and path.stat().st_size == size):

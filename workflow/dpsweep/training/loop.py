@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from dpsweep.errors import UserError
+from dpsweep.interruption import saving
 from dpsweep.progress import Progress
 from dpsweep.tasks.split import MEAN, Split
 from dpsweep.training.features import Feed
 from dpsweep.training.predict import predict
-from dpsweep.training.resume import History, restore_state, save_state, stop_requests
+from dpsweep.training.resume import History, restore_state, save_state
 from dpsweep.training.trainer import Trainer
 
 _log = logging.getLogger("dpsweep")
@@ -31,7 +31,7 @@ class Loop:
     evaluations: set[int]
     metric: str
     state: Path
-    save_every_seconds: float
+    save_every_minutes: float
     after_step: Callable[[int], None]
     history: History = field(default_factory=History)
     _latest: pd.DataFrame | None = None
@@ -45,19 +45,16 @@ class Loop:
             _log.info(f"continuing after step {trainer.step:,}")
         else:
             self.after_step(0)
-        progress, saved = Progress("step", trainer.steps, trainer.step), time.monotonic()
-        with stop_requests() as stop:
+        progress = Progress("step", trainer.steps, trainer.step)
+        with saving(
+            lambda: save_state(self.state, trainer, self.history, self._best), self.save_every_minutes
+        ) as pause:
             while trainer.step < trainer.steps:
                 if not self._advance() or (trainer.step in self.evaluations and not self._validate()):
                     return False
                 self.after_step(trainer.step)
                 progress.reach(trainer.step)
-                stopping = stop.is_set()
-                if stopping or time.monotonic() - saved > self.save_every_seconds:
-                    save_state(self.state, trainer, self.history, self._best)
-                    saved = time.monotonic()
-                if stopping:
-                    raise UserError(f"Stopped after step {trainer.step:,}. The same command continues from there.")
+                pause(f"step {trainer.step:,}")
         trainer.network.load_state_dict(self._best, strict=False)
         return True
 

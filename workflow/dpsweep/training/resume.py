@@ -1,13 +1,9 @@
 """Saving a run in the middle, and continuing from there with the same batches and noise."""
 
 import json
-import signal
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 from safetensors import safe_open
@@ -64,15 +60,3 @@ def restore_state(path: Path, trainer: Trainer) -> tuple[History, dict[str, Tens
     metadata = _metadata(path)
     trainer.step = int(metadata["step"])
     return History(**json.loads(metadata["history"])), parts["best"]
-
-
-@contextmanager
-def stop_requests() -> Iterator[Event]:
-    """An event that SIGTERM and SIGUSR1 set, however often they come."""
-    requested = Event()
-    before = {each: signal.signal(each, lambda *_: requested.set()) for each in (signal.SIGTERM, signal.SIGUSR1)}
-    try:
-        yield requested
-    finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)

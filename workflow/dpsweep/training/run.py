@@ -10,6 +10,8 @@ from dpsweep.privacy.plan import PrivacyPlan
 from dpsweep.study.settings import Training
 
 GUARANTEE = "guarantee.json"
+RESUME = "resume.safetensors"
+DROPPED = "weights-dropped"
 RECORD = "run.json"
 WEIGHTS = "weights.safetensors"
 PREDICTIONS = "predictions.parquet"

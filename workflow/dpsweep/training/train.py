@@ -45,7 +45,7 @@ def train(
     checkpoints: tuple[int, int] | None = None,
     curve_layer: int = 0,
     curve_corpus: Path | None = None,
-) -> None:
+) -> str:
     """Train one run with `choice`, or with the one in `tuned`. `out` may hold an interrupted attempt.
 
     `plans` holds the privacy plan of each variant, and is empty without privacy.
@@ -61,7 +61,7 @@ def train(
         Pretrained(model, source, compute.cache_dir),
     )
     guarantee = run.Guarantee(**read_json(plans[choice.variant] / run.GUARANTEE)) if plans else None
-    state = out / "resume.safetensors"
+    state = out / run.RESUME
     with open_runtime(compute, settings.precision) as runtime:
         network = pretrained.network(task, strategy, settings, seed).to(runtime.device)
         feeds = {split: Feed.open(encoded[split], network, pretrained, runtime, compute) for split in encoded}
@@ -79,8 +79,8 @@ def train(
                 pooled, _ = pool(network.encoder, Inputs.load(curve_corpus), [curve_layer], runtime)
                 save_file({str(curve_layer): pooled[curve_layer]}, run.pooled_file(out, step))
 
-        metric, seconds = selection_metric(task, metric), 60 * compute.save_every_minutes
-        loop = Loop(trainer, validation, feeds["validation"], evaluations, metric, state, seconds, after_step)
+        metric, minutes = selection_metric(task, metric), compute.save_every_minutes
+        loop = Loop(trainer, validation, feeds["validation"], evaluations, metric, state, minutes, after_step)
         if done := loop.run():
             save_trained(network, out / run.WEIGHTS)
             loop.predictions().to_parquet(out / run.PREDICTIONS)
@@ -105,6 +105,7 @@ def train(
     write_json(out / run.RECORD, record.model_dump(mode="json"))
     state.unlink(missing_ok=True)
     _log.info(f"validation {metric} {record.kept_scores[MEAN][metric]:.3f}" if done else "diverged")
+    return record.device
 
 
 def _fresh_randomness(guarantee: run.Guarantee | None, seed: int) -> Randomness:

@@ -1,0 +1,116 @@
+import json
+import shutil
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from dpsweep.cli.main import main
+from support.studies import POS, write_study
+from support.tiny import hub_model
+
+MECHANISM = "privacy --examples 100000 --batch-size 1000 --steps 1000 --delta 1e-5"
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Returns what a command printed, or its error message."""
+    monkeypatch.chdir(tmp_path)
+
+    def cli(*arguments):
+        monkeypatch.setattr(sys, "argv", ["dpsweep", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or capsys.readouterr().out
+
+    return cli
+
+
+def test_privacy_converts_both_ways(cli):
+    spent = json.loads(cli(*f"{MECHANISM} --noise-multiplier 1 --json".split()))
+    assert spent == {"epsilon": pytest.approx(1.828, rel=0.005), "noise_multiplier": 1}
+    found = json.loads(cli(*f"{MECHANISM} --epsilon 2.101 --accountant rdp --json".split()))
+    assert found["noise_multiplier"] == pytest.approx(1, rel=0.005)
+    assert found["epsilon"] <= 2.101
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("", "Give either"),
+        ("--epsilon 1 --noise-multiplier 1", "Give either"),
+        ("--epsilon nan", "--epsilon must be positive"),
+        ("--noise-multiplier 0", "--noise-multiplier must be positive"),
+        ("--epsilon 1 --delta 2", "--delta must lie"),
+        ("--epsilon 1 --examples 5", "cannot exceed"),
+    ],
+)
+def test_privacy_refuses_what_cannot_be(cli, options, message):
+    assert message in cli(*f"{MECHANISM} {options}".split())
+
+
+def test_inspect(cli, tmp_path):
+    (tmp_path / "rows.csv").write_text("body;mood\ngood film;up\nbad;down\n")
+    found = json.loads(
+        cli(
+            "inspect",
+            "rows.csv",
+            "--kind",
+            "classification",
+            "--column",
+            "text=body",
+            "--column",
+            "label=mood",
+            "--json",
+        )
+    )
+    assert found == {"examples": 2, "words": 3, "labels": {"down": 1, "up": 1}, "dropped": {}}
+
+
+def test_plan_shows_runs_noise_and_reasons_and_writes_nothing(cli, tmp_path, model):
+    printed = cli("plan", write_study(tmp_path, model, seeds=[1, 2]))
+    assert "2 runs in 1 cells" in printed
+    assert all(part in printed for part in ("noise multiplier", "new", "Disk still needed"))
+    assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize("command", ["plan", "run"])
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"strategies": ["last3"]}, "strategies: 'tiny' has 2 layers, not 3"),
+        ({"compression": {"corpora": ["sample"]}}, "has 2 layers, not 8"),
+        ({"training": {"max_length": 600}}, "training.max_length: 'tiny' reads at most 514"),
+        ({"training": {"batch_size": 25}}, "only 24 training records"),
+        ({"training": {"warmup_steps": 5}}, "only 4 steps"),
+        ({"epsilons": [1e-7]}, "less extreme epsilon"),
+        ({"selection": {"metric": "entity_f1"}}, "no metric 'entity_f1'"),
+        ({"influence": {"test_ids": ["nobody"]}}, "no held-out example has the id"),
+        ({"tasks": [POS | {"labels": ["NOUN", "VERB"]}]}, "en-train.conllu"),
+        ({"compute": {"disk_quota_gb": 1e-6}}, "disk_quota_gb allows"),
+        ({"models": ["albert"]}, "cannot clip exactly"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_preflight_refuses_before_any_training(cli, tmp_path, model, command, settings, message):
+    if "models" in settings:
+        hub_model("albert").config.save_pretrained(tmp_path / "albert")
+    assert message in cli(command, write_study(tmp_path, model, **settings))
+    assert not (tmp_path / "results/tiny/logs").exists()
+
+
+def test_a_study_that_exceeds_the_free_space_is_refused(cli, tmp_path, model, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    assert "would be refused" in cli("plan", write_study(tmp_path, model))
+    assert cli("run", "study.yaml").startswith("Error: The study needs")
+
+
+def test_after_fetch_nothing_that_downloads_is_left(cli, tmp_path, model):
+    cli("fetch", write_study(tmp_path, model))
+    to_run = cli("plan", "study.yaml").partition("To run")[2]
+    assert "train" in to_run
+    assert "fetch" not in to_run and "prepare" not in to_run
+
+
+def test_a_misspelt_study_name(cli):
+    assert "Did you mean 'demo'?" in cli("run", "dmeo")

@@ -1,0 +1,105 @@
+"""Kills, full disks and launches that meet. DPSWEEP_KILLS sets the number of kills; `make test-kills` makes 20."""
+
+import errno
+import os
+import random
+import socket
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from dpsweep import lease as leases
+from dpsweep.errors import explain
+from dpsweep.lease import Busy, is_held, lease
+from dpsweep.pipeline.launch import lock_results
+from support.studies import POS, command, dpsweep, run_here, table, weights_of, write_study
+
+KILLS = int(os.environ.get("DPSWEEP_KILLS", "2"))
+SETTINGS = {
+    "tasks": [POS | {"languages": {"train": ["en", "ru"], "validation": ["de"], "test": ["es"]}}],
+    "strategies": ["last1"],
+    "training": {"steps": 150, "evaluate_every": 50},
+    "influence": {"every": 50, "tuples": 12},
+    "compute": {"save_every_minutes": 0.002, "threads": 1, "cache_dir": "cache"},
+}
+# A kill comes a random while after one of these appears, so the moments spread over the stages on any machine.
+CUES = ["logs/train", "logs/fetch", ".state/leases", "runs", "cells", "logs/encode", "logs/influence", "logs/tabulate"]
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory, model):
+    return run_here(write_study(tmp_path_factory.mktemp("undisturbed"), model, **SETTINGS))[0]
+
+
+def assert_same_results(root, undisturbed):
+    assert weights_of(root) == weights_of(undisturbed)
+    for name in ("scores", "curves", "influence"):
+        assert table(root, name).equals(table(undisturbed, name))
+
+
+@pytest.mark.parametrize("seed", range(KILLS))
+def test_after_kill_9_the_same_command_gives_the_same_results(tmp_path, model, undisturbed, seed):
+    study, root, chance = write_study(tmp_path, model, **SETTINGS), tmp_path / "results/tiny", random.Random(seed)
+    launch = psutil.Popen(command("run", study), cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    cue = CUES[seed % len(CUES)]
+    while not (root / cue).exists():
+        assert launch.poll() is None
+        time.sleep(0.02)
+    time.sleep(chance.uniform(0, 4.5 if cue == "logs/train" else 2.5))
+    family = [launch, *launch.children(recursive=True)]
+    # Every other time a job outlives dpsweep and Snakemake, and meets its duplicate from the next launch.
+    for process in family[:2] if seed % 2 else family:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    assert launch.wait() != 0
+    again = dpsweep(tmp_path, "run", study)
+    assert again.returncode == 0, again.stdout + again.stderr
+    assert_same_results(root, undisturbed)
+
+
+def test_a_full_disk_is_a_clear_error_and_damages_nothing(tmp_path, model, undisturbed, monkeypatch):
+    def half_written(tensors, path, *_):
+        path.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    study = write_study(tmp_path, model, **SETTINGS)
+    with monkeypatch.context() as full, pytest.raises(OSError) as failure:
+        full.setattr("dpsweep.models.store.save_file", half_written)
+        run_here(study)
+    assert "The disk is full" in explain(failure.value)
+    assert not (tmp_path / "results/tiny/runs").exists()
+    assert_same_results(run_here(study)[0], undisturbed)
+
+
+def test_a_second_launch_is_turned_away_and_a_dry_run_keeps_aside(tmp_path, model):
+    study = write_study(tmp_path, model)
+    with lock_results(tmp_path / "results/tiny"):
+        second, dry = dpsweep(tmp_path, "run", study), dpsweep(tmp_path, "run", study, "-n")
+    assert (second.returncode, dry.returncode) == (1, 0)
+    assert "Another launch" in second.stderr
+    assert [each.suffix for each in (tmp_path / "results/tiny/.state").glob("launch-*")] == [".aside"]
+
+
+def test_a_lease_holds_against_another_host_and_expires_when_its_host_dies(tmp_path, monkeypatch):
+    monkeypatch.setattr(leases, "EXPIRY_SECONDS", 1.5)
+    with lease(tmp_path):
+        time.sleep(2)
+        assert is_held(tmp_path)
+        monkeypatch.setattr(socket, "gethostname", lambda: "second")
+        with pytest.raises(Busy), lease(tmp_path, wait=False):
+            pass
+    assert not is_held(tmp_path)
+    (tmp_path / "dead.claim").touch()
+    started = time.monotonic()
+    with lease(tmp_path):
+        assert time.monotonic() - started > 1.4
+
+
+def test_a_lease_left_by_a_killed_process_on_this_host_is_free_at_once(tmp_path):
+    (tmp_path / f"{socket.gethostname()}.claim").touch()
+    assert not is_held(tmp_path)
+    with lease(tmp_path, wait=False):
+        assert is_held(tmp_path)

@@ -1,0 +1,223 @@
+"""Change one thing, and only what depends on it reruns."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from dpsweep import code_digest
+from dpsweep.analysis.tracin import ExampleGradients
+from dpsweep.cli.run import redraw
+from dpsweep.errors import UserError
+from dpsweep.files import read_json, write_json
+from dpsweep.pipeline.graph import Graph
+from dpsweep.pipeline.upgrade import keep_finished
+from dpsweep.study.load import load_study
+from dpsweep.training.trainer import Trainer
+from support.studies import POS, pending, run_here, table, weights_of, write_study
+from support.tiny import save_model
+
+CORPUS = {"name": "sample", "sentences": 12}
+ANALYSED = POS | {"compression": {"layers": [1], "corpora": [CORPUS]}, "influence": {"every": 2, "tuples": 3}}
+OWN = {"name": "own", "kind": "classification", "data": {"train": "train.csv", "validation": "dev.csv"}}
+SETTINGS = {"tasks": [ANALYSED, OWN], "epsilons": [2, 8], "learning_rates": [0.01], "selection": {"tune_at": 2}}
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory, model):
+    folder = tmp_path_factory.mktemp("original")
+    for name in ("train.csv", "dev.csv"):
+        (folder / name).write_text("text,label\n" + "".join(f"{name} {row},{'ab'[row % 2]}\n" for row in range(9)))
+    run_here(write_study(folder, model, **SETTINGS))
+    return folder
+
+
+@pytest.fixture
+def folder(original, tmp_path):
+    """A moved copy of a finished study, with new dates on every file."""
+    return shutil.copytree(original, tmp_path / "copy", copy_function=shutil.copy)
+
+
+@pytest.fixture
+def rerun(folder, model):
+    def rerun(**changes):
+        """The results that are made anew, apart from the cells' indexes of their selected runs."""
+        redone = run_here(write_study(folder, model, **SETTINGS | changes))[1]
+        return {each for each in redone if not (folder / "results/tiny" / each / "runs.json").exists()}
+
+    return rerun
+
+
+@pytest.fixture
+def edit_code(tmp_path, monkeypatch):
+    """Edits a copy of the package, from which the digests are then taken."""
+    copy = shutil.copytree(code_digest.PACKAGE, tmp_path / "code", ignore=shutil.ignore_patterns("*.pyc", "sample"))
+    monkeypatch.setattr(code_digest, "PACKAGE", copy)
+
+    def edit(file, addition="CHANGED = True"):
+        (copy / file).write_text(f"{(copy / file).read_text()}\n{addition}\n")
+        code_digest.code_digest.cache_clear()
+
+    yield edit
+    code_digest.code_digest.cache_clear()
+
+
+def stages(folders):
+    names = (Path(folder).parts for folder in folders)
+    return {parts[-1] if parts[0] in ("runs", "cells", "baselines") else parts[0] for parts in names}
+
+
+def test_dates_comments_key_order_and_number_spelling_rerun_nothing(folder, edit_code):
+    study = folder / "study.yaml"
+    study.write_text(
+        "# A comment\n" + study.read_text().replace("name: tiny\n", "").replace("0.01", "1e-2") + "name: tiny\n"
+    )
+    study.write_text(study.read_text() + "compute: {threads: 3, micro_batch_tokens: 99}\n")
+    edit_code("training/trainer.py", "# A comment")
+    edit_code("cli/run.py")
+    assert pending(study) == {"figures": "new"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "mark"),
+    [({"seeds": [1, 2]}, "seed2"), ({"epsilons": [2, 4, 8]}, "eps4"), ({"learning_rates": [1e-9, 0.01]}, "lr1e-09")],
+)
+def test_one_more_value_trains_and_analyses_only_its_own_runs(rerun, changes, mark):
+    redone = rerun(**changes | {"tasks": [ANALYSED]})
+    runs = {each for each in redone if each.startswith("runs/")}
+    assert "train" in stages(runs)
+    assert all(mark in each for each in runs)
+    assert {"select", "tables"} <= stages(redone)
+
+
+def test_one_more_model(rerun, folder, model):
+    other = save_model(folder / "other", "distilbert")
+    redone = rerun(models=[{"name": str(model), "label": "tiny"}, str(other)])
+    assert {each for each in redone if "other" not in each} == {"tables"}
+
+
+def test_tuned_runs_retrain_when_the_winner_changes(rerun):
+    assert "runs/pos_tiny_full_eps8_tuned_seed1/train" in rerun(learning_rates=[0.02])
+
+
+def test_one_more_test_language_trains_nothing(rerun):
+    task = ANALYSED | {"languages": POS["languages"] | {"test": ["es", "fr"]}}
+    assert stages(rerun(tasks=[task, OWN])) == {"data", "encoded", "evaluate", "score", "tables"}
+
+
+def test_plot_code_redraws_the_figures_alone(folder, edit_code):
+    run_here(folder / "study.yaml", skip=())
+    edit_code("report/drawing.py")
+    assert pending(folder / "study.yaml") == {"figures": "code changed"}
+
+
+def test_a_compression_metric_is_measured_again_without_embedding(rerun, edit_code):
+    edit_code("metrics/compression.py")
+    assert stages(rerun()) == {"measure"}  # The values are the same, so the tables stand.
+
+
+@pytest.mark.parametrize("change", [{"layers": [0, 1]}, {"corpora": [CORPUS | {"languages": ["de", "fr"]}]}])
+def test_other_layers_or_corpus_languages_start_at_represent(rerun, change):
+    task = ANALYSED | {"compression": ANALYSED["compression"] | change}
+    assert stages(rerun(tasks=[task, OWN])) - {"corpora", "encoded"} == {"represent", "measure", "tables"}
+
+
+@pytest.mark.parametrize("what", ["data", "settings"])
+def test_one_tasks_change_leaves_the_other_alone(rerun, folder, what):
+    if what == "data":  # The same size, and an older date.
+        (folder / "train.csv").write_text((folder / "train.csv").read_text().replace("csv 3", "tsv 3"))
+        os.utime(folder / "train.csv", (0, 0))
+    redone = rerun(tasks=[ANALYSED, OWN | ({"training": {"clip_norm": 2}} if what == "settings" else {})])
+    assert "train" in stages(each for each in redone if each.startswith("runs/"))
+    assert {each for each in redone if "own" not in each} == {"tables"}
+
+
+def test_training_code_retrains_and_the_plan_says_why(rerun, folder, edit_code):
+    edit_code("training/optimizer.py")
+    assert pending(folder / "study.yaml")["runs/pos_tiny_full_eps2_lr0.01_seed1/train"] == "code changed"
+    redone = stages(rerun())
+    assert {"train", "evaluate", "select", "tables"} <= redone
+    assert not redone & {"data", "encoded", "models"}
+
+
+def test_after_an_upgrade_finished_runs_can_be_kept_and_are_marked(rerun, folder, edit_code):
+    edit_code("privacy/noise.py")
+    assert keep_finished(Graph(*load_study(folder / "study.yaml")), folder / "results/tiny") == 4
+    assert not any(each.startswith("runs/") and each.endswith("train") for each in rerun())
+    assert table(folder / "results/tiny", "runs")["older_code"].all()
+    assert "older code" in (folder / "results/tiny/tables/accuracy-pos.md").read_text()
+
+
+def test_a_deleted_table_is_made_again_and_a_users_file_beside_it_stays(rerun, folder):
+    (folder / "results/tiny/tables/runs.csv").unlink()
+    (folder / "results/tiny/tables/mine.txt").touch()
+    assert rerun() == {"tables"}
+    assert (folder / "results/tiny/tables/mine.txt").exists()
+
+
+def test_dropping_unselected_weights_reruns_nothing_and_later_gaps_are_named(rerun, folder):
+    changes = {"tasks": [ANALYSED], "learning_rates": [1e-9, 0.01], "compute": {"drop_unselected_weights": True}}
+    rerun(**changes)
+    root = folder / "results/tiny"
+    for run in table(root, "runs").itertuples():
+        assert any((root / "runs" / run.run / "train").glob("*.safetensors")) == run.selected
+    assert rerun(**changes) == set()
+    rerun(**changes | {"tasks": [ANALYSED | {"languages": POS["languages"] | {"test": ["fr"]}}]})
+    assert "1 of 2 runs lack test scores" in (root / "tables/accuracy-pos.md").read_text()
+
+
+def test_tables_and_figures_rebuild_from_the_small_files_alone(original, tmp_path):
+    large = shutil.ignore_patterns("*.safetensors", "examples.parquet", "predictions.parquet", "models", ".state")
+    root = shutil.copytree(original / "results/tiny", tmp_path / "laptop", ignore=large)
+    (root / "tables/summary.csv").unlink()
+    redraw(root)
+    assert table(root, "summary").equals(table(original / "results/tiny", "summary"))
+    assert (root / "figures/score-pos.png").exists()
+
+
+def test_provenance_names_the_data_and_the_model_behind_a_run(folder):
+    provenance = read_json(folder / "results/tiny/runs/own_tiny_full_eps2_lr0.01_seed1/train/provenance.json")
+    assert set(provenance["origins"]["data/own/train"]) == {"train.csv"}
+    assert any("weights" in origin for origin in provenance["origins"].values())
+    assert provenance["settings"]["seed"] == 1
+    assert provenance["versions"]["torch"] and provenance["device"] and provenance["code"]
+
+
+def test_results_of_a_newer_format_are_refused_not_overwritten(folder):
+    file = folder / "results/tiny/tables/provenance.json"
+    write_json(file, read_json(file) | {"format": 2})
+    with pytest.raises(UserError, match="newer dpsweep"):
+        pending(folder / "study.yaml")
+
+
+def stop_at_second_call(monkeypatch, owner, name):
+    calls, method = [], getattr(owner, name)
+
+    def counted(*arguments):
+        calls.append(arguments)
+        if len(calls) == 2:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return method(*arguments)
+
+    monkeypatch.setattr(owner, name, counted)
+    return calls
+
+
+def test_a_changed_study_does_not_resume_from_old_state(tmp_path, model, monkeypatch):
+    calls = stop_at_second_call(monkeypatch, Trainer, "advance")
+    with pytest.raises(UserError, match="Stopped"):
+        run_here(write_study(tmp_path, model))
+    run_here(write_study(tmp_path, model, training={"clip_norm": 2}))
+    assert len(calls) == 2 + 4
+
+
+def test_influence_resumes(rerun, folder, original, monkeypatch):
+    shutil.rmtree(folder / "results/tiny/runs/pos_tiny_full_eps2_lr0.01_seed1/influence")
+    calls = stop_at_second_call(monkeypatch, ExampleGradients, "among")
+    with pytest.raises(UserError, match="Stopped after piece 2"):
+        rerun()
+    assert stages(rerun()) == {"influence"}  # Its result is the same to the bit, so the tables stand.
+    assert len(calls) == 2 * 3
+    assert weights_of(folder / "results/tiny") == weights_of(original / "results/tiny")

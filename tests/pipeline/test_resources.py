@@ -1,0 +1,71 @@
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from dpsweep.pipeline.estimates import weight_counts
+from dpsweep.pipeline.graph import Graph
+from dpsweep.pipeline.resources import Resources, visible_gpus
+from dpsweep.study.load import find_study, load_study
+from dpsweep.study.model import Cluster, Compute
+from dpsweep.study.settings import Training
+from dpsweep.training.device import open_runtime
+from support.tiny import case
+
+RUN = SimpleNamespace(name="run")
+
+
+def test_on_a_cluster_memory_and_time_grow_up_to_the_caps_and_only_model_stages_get_a_gpu():
+    cluster = Cluster(partition="cpu", gpu_partition="a100", account="lab", max_minutes=600, max_memory_gb=30)
+    resources = Resources(Compute(cluster=cluster), {"train/run": 9000}, on_cluster=True)
+    train, measure = resources.of("train"), resources.of("measure")
+    assert [train["mem_mb"](RUN, attempt) for attempt in (1, 2, 3)] == [9000, 18000, 30000]
+    assert [train["runtime"](RUN, attempt) for attempt in (1, 2, 3)] == [240, 480, 600]
+    assert (train["gpu"], train["slurm_partition"], train["slurm_account"]) == (1, "a100", "lab")
+    assert ("gpu" in measure, measure["slurm_partition"]) == (False, "cpu")
+
+
+def test_on_a_workstation_a_job_asks_for_no_more_than_there_is():
+    train = Resources(Compute(), {"train/run": 9000}, local_mb=4000).of("train")
+    assert train.keys() == {"mem_mb"}
+    assert train["mem_mb"](RUN, 1) == 4000
+
+
+@pytest.mark.parametrize(("chosen", "count"), [(None, 3), ("2", 1), ("0,2", 2), ("", 0), ("-1", 0)])
+def test_gpus_are_counted_as_cuda_will_see_them(tmp_path, monkeypatch, chosen, count):
+    (tmp_path / "nvidia-smi").write_text('#!/bin/sh\nfor i in 0 1 2; do echo "GPU $i: Card"; done\n')
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if chosen is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
+    assert visible_gpus() == count
+
+
+def test_each_job_takes_a_gpu_of_its_own_and_gives_it_back(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: SimpleNamespace(uuid=f"card{index}"))
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    with open_runtime(Compute()) as first, open_runtime(Compute()) as second:
+        assert (first.device.index, second.device.index) == (0, 1)
+    with open_runtime(Compute()) as third:
+        assert third.device.index == 0
+
+
+@pytest.mark.parametrize("strategy", ["full", "encoder", "last1", "lstm-head"])
+def test_the_estimate_of_trained_weights_is_close(strategy):
+    network = case(strategy=strategy, size=128).network
+    estimate = weight_counts(network.encoder.shape, strategy, Training(lstm_size=5))[1]
+    assert estimate == pytest.approx(sum(weight.numel() for weight in network.trainable.values()), abs=5000)
+
+
+@pytest.mark.parametrize("name", ["rust2023", "senge2022"])
+def test_a_smoke_test_keeps_every_task_model_strategy_and_stage(name):
+    full, smoke = (Graph(*load_study(find_study(name)), smoke=smoke) for smoke in (False, True))
+    kinds = [{(cell.pairing.name, cell.strategy, cell.budget.private) for cell in each.cells} for each in (full, smoke)]
+    assert kinds[0] == kinds[1]
+    assert {job.stage for job in full.jobs.values()} - {job.stage for job in smoke.jobs.values()} <= {"tune"}
+    assert all(len(cell.runs) == 1 and cell.pairing.trainings[""].steps == 2 for cell in smoke.cells)

@@ -1,0 +1,104 @@
+"""Studies run as users run them: through the command line and Snakemake."""
+
+import re
+import time
+
+import pytest
+import yaml
+
+from dpsweep.study.load import find_study, workflow_root
+from support.studies import NLI, POS, dpsweep, qa_task, table, write_study
+from support.tiny import save_model
+
+SNAKEFILE = workflow_root() / "Snakefile"
+
+
+def job_counts(dry_run):
+    assert dry_run.returncode == 0, dry_run.stderr
+    return {rule: int(count) for rule, count in re.findall(r"^(\w+) +(\d+)$", dry_run.stdout, re.MULTILINE)}
+
+
+@pytest.mark.parametrize("kind", ["tagging", "classification", "qa"])
+def test_every_task_kind_with_every_strategy(tmp_path, model, kind):
+    folder = tmp_path / "a folder's name"
+    folder.mkdir()
+    task = {"tagging": POS, "classification": NLI, "qa": qa_task(folder)}[kind] | {"name": "../my 'task' $HOME"}
+    strategies = ["full", "encoder", "last1", "head", "lstm-head", "bias", "lora"]
+    models = [str(model), {"name": "bilstm", "vocabulary": str(model), "dimensions": 6, "strategies": ["full"]}]
+    study = write_study(folder, model, name="my study", tasks=[task], models=models, strategies=strategies)
+    done = dpsweep(folder, "run", study)
+    assert done.returncode == 0, done.stdout + done.stderr
+    (root,) = (folder / "results").iterdir()
+    runs = table(root, "runs")
+    assert sorted(runs.query("status == 'done'")["strategy"]) == sorted([*strategies, "full"])
+    assert "bilstm-random-vectors" in set(runs["model"])
+    assert set(table(root, "scores").query("split == 'test'")["run"]) == set(runs["run"])
+    assert done.stdout.rstrip().endswith(str(root / "figures"))
+    assert "everything is up to date" in dpsweep(folder, "run", study).stdout
+
+
+def test_rust2023_with_a_tiny_model_and_little_data_runs_to_the_last_figure(tmp_path):
+    study = yaml.safe_load(find_study("rust2023").read_text())
+    study |= {
+        "models": [str(save_model(tmp_path / "deep", "xlm-roberta", layers=8))],
+        "epsilons": [8, "inf"],
+        "seeds": [1],
+    }
+    study["influence"] |= {"every": 1, "tuples": 2, "test_examples": 2}
+    corpus = {"name": "sample", "sentences": 12}
+    for task, small in zip(study["tasks"], (POS, NLI), strict=True):
+        task |= small | {"name": task["name"], "learning_rates": [1e-3], "non_private_learning_rates": [1e-3]}
+        task["training"] |= {"epochs": 1, "batch_size": 8, "warmup_steps": 1, "evaluate_every": 2}
+        task["compression"]["corpora"], task["retrieval_curve"]["corpus"] = [corpus], corpus
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    arguments = ("--snakefile", SNAKEFILE, "--cores", 1, "--configfile", "study.yaml")
+    done = dpsweep(tmp_path, *arguments, program="snakemake")
+    assert done.returncode == 0, done.stdout + done.stderr[-3000:]
+    figures = tmp_path / "results/rust2023/figures"
+    for task in ("pos", "xnli"):
+        for name in ("compression", "correlations", "retrieval", "influence", "fairness", "pairs/cka", "pairs/rsa"):
+            assert {file.suffix for file in figures.glob(f"{name}-{task}+*")} == {".csv", ".pdf", ".png"}, name
+    assert job_counts(dpsweep(tmp_path, *arguments, "-n", program="snakemake")) == {}
+    before = (figures / "provenance.json").stat().st_mtime_ns
+    assert job_counts(dpsweep(tmp_path, *arguments, "-n", "--forcerun", "plot", program="snakemake"))["plot"] == 1
+    assert (figures / "provenance.json").stat().st_mtime_ns == before
+
+
+def test_the_dry_run_of_rust2023_shows_every_job(tmp_path):
+    counts = job_counts(dpsweep(tmp_path, "run", "rust2023", "-n"))
+    assert (counts["train"], counts["evaluate"], counts["influence"], counts["measure"]) == (198, 198, 12, 28)
+    assert "198 runs" in dpsweep(tmp_path, "plan", "rust2023").stdout
+
+
+def test_the_demo_is_the_default_and_leaks_into_no_other_study(tmp_path, model):
+    dry = ("--snakefile", SNAKEFILE, "-n")
+    assert job_counts(dpsweep(tmp_path, *dry, program="snakemake"))["influence"] == 3
+    counts = job_counts(dpsweep(tmp_path, *dry, "--configfile", write_study(tmp_path, model), program="snakemake"))
+    assert counts["train"] == 1
+    assert not {"influence", "represent"} & counts.keys()
+
+
+def test_a_dry_run_of_5000_runs_imports_no_torch(tmp_path, model, record_property):
+    (tmp_path / "torch.py").write_text("raise ImportError('a dry run must not import torch')")
+    study = write_study(
+        tmp_path, model, seeds=list(range(100)), epsilons=list(range(1, 11)), learning_rates=[1, 2, 3, 4, 5]
+    )
+    started = time.monotonic()
+    assert (
+        job_counts(dpsweep(tmp_path, "run", study, "-n", "--quiet", "rules", PYTHONPATH=str(tmp_path)))["train"] == 5000
+    )
+    record_property("seconds", time.monotonic() - started)
+
+
+def test_a_failed_job_shows_its_cause_in_the_terminal_and_in_the_status(tmp_path, model):
+    broken = save_model(tmp_path / "broken")
+    (broken / "model.safetensors").write_bytes(b"half a download")
+    study = write_study(tmp_path, broken, epsilons=["inf"])
+    done = dpsweep(tmp_path, "run", study, "--smoke")
+    assert done.returncode == 1
+    assert "Cannot load" in done.stderr
+    assert "Traceback" not in done.stdout + done.stderr
+    assert not (tmp_path / "results/tiny").exists()  # The smoke test found it before the study began.
+    assert dpsweep(tmp_path, "run", study).returncode == 1
+    status = dpsweep(tmp_path, "status", study).stdout
+    assert "1 failed" in status and "Cannot load" in status

@@ -1,0 +1,61 @@
+"""A study on a real one-node SLURM cluster with two fake GPUs, which runs on loopback only."""
+
+import os
+import re
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from support.studies import command, run_here, table, weights_of, write_study
+
+pytestmark = pytest.mark.slurm
+CLUSTER = Path(__file__).with_name("cluster")
+
+
+@pytest.fixture
+def cluster():
+    with tempfile.TemporaryDirectory() as folder:  # Its sockets need a short path.
+        environment = os.environ | {"SLURM_TEST_DIR": folder}
+        try:
+            subprocess.run([CLUSTER, "start"], env=environment, check=True, timeout=120)
+            yield lambda *line, **options: subprocess.Popen(
+                [CLUSTER, "run", *line], env=environment, text=True, **options
+            )
+        finally:
+            subprocess.run([CLUSTER, "stop"], env=environment, check=True, timeout=120)
+
+
+def steps_that_take(seconds, folder, model):
+    root, _ = run_here(write_study(folder, model, training={"steps": 200, "evaluate_every": 200}))
+    return int(seconds / (table(root, "runs")["seconds_per_epoch"][0] * 6 / 24))
+
+
+def test_a_cancelled_job_and_one_warned_of_its_time_limit_resume_to_the_local_scores(tmp_path, model, cluster):
+    for name in ("trial", "local", "cluster"):
+        (tmp_path / name).mkdir()
+    steps = steps_that_take(55, tmp_path / "trial", model)  # More than fits before the warning of a one-minute job.
+    compute = {"threads": 1, "save_every_minutes": 0.05, "cluster": {"partition": "gpu", "max_minutes": 1}}
+    settings = {"training": {"steps": steps, "evaluate_every": steps // 4}, "compute": compute}
+    root, study = tmp_path / "cluster/results/tiny", write_study(tmp_path / "cluster", model, **settings)
+    quickly = ["--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"]
+    launch = cluster(*command("run", study, "--profile", "slurm", *quickly), cwd=study.parent)
+    try:
+        while not list(root.glob(".state/work/*/*/resume.safetensors")):
+            assert launch.poll() is None
+            time.sleep(0.2)
+        assert cluster("scancel", "--partition=gpu").wait() == 0
+        local, _ = run_here(write_study(tmp_path / "local", model, **settings))
+        assert launch.wait(900) == 0
+    finally:
+        launch.kill()
+    states = cluster("squeue", "--states=all", "--noheader", "--format=%T", stdout=subprocess.PIPE).communicate()[0]
+    history = (root / "logs/history.log").read_text()
+    stopped, continued = (re.findall(rf"{verb} after step ([\d,]+)", history) for verb in ("Stopped", "continuing"))
+    assert "CANCELLED" in states
+    assert len(stopped) >= 2 and stopped == continued
+    assert re.search(r"train \S+: started on \S+ with CUDA_VISIBLE_DEVICES=[01]\b", history)
+    assert weights_of(root) == weights_of(local)
+    assert table(root, "scores").equals(table(local, "scores"))

@@ -1,0 +1,56 @@
+"""The import rules of docs/architecture.md, and the pinned versions."""
+
+import ast
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from dpsweep.code_digest import PACKAGE
+from dpsweep.study.load import workflow_root
+
+TIERS = [
+    "metrics",
+    "study",
+    "data gradients",
+    "tasks models privacy",
+    "training",
+    "analysis",
+    "report",
+    "pipeline",
+    "cli",
+]
+TIER = {package: tier for tier, packages in enumerate(TIERS) for package in packages.split()}
+
+
+def imports(file):
+    nodes = [node for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Import | ast.ImportFrom)]
+    return {getattr(node, "module", None) or alias.name for node in nodes for alias in node.names}
+
+
+@pytest.mark.parametrize("package", TIER)
+def test_imports_flow_one_way(package):
+    ours = {name for file in (PACKAGE / package).rglob("*.py") for name in imports(file) if name.startswith("dpsweep.")}
+    used = {name.split(".")[1] for name in ours}
+    assert {other for other in used if TIER.get(other, 0) > TIER[package]} == set()
+    assert package != "metrics" or used == {"metrics"}
+
+
+def test_planning_and_reporting_import_neither_torch_nor_transformers():
+    files = [
+        file
+        for package in ("study", "report", "metrics", "pipeline", "cli")
+        for file in (PACKAGE / package).glob("*.py")
+    ]
+    modules = ", ".join(f"dpsweep.{file.parent.name}.{file.stem}" for file in files)
+    code = f"import sys, {modules}; print({{'torch', 'transformers'}} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
+
+
+def test_the_conda_environment_pins_the_versions_of_the_lock():
+    envs = workflow_root() / "envs"
+    pins = yaml.safe_load((envs / "environment.yaml").read_text())["dependencies"][-1]["pip"]
+    assert len(pins) > 10
+    assert set(pins) <= set(re.findall(r"^\S+==\S+", (envs / "requirements.lock").read_text(), re.MULTILINE))

@@ -1,0 +1,102 @@
+"""The disk and the memory that jobs will take, from the sizes of their models."""
+
+import shutil
+from collections import Counter
+from dataclasses import dataclass, field
+from math import comb
+from pathlib import Path
+
+from dpsweep.models.architecture import Architecture
+from dpsweep.pipeline.graph import Graph
+from dpsweep.pipeline.pairing import PairingJobs
+from dpsweep.study.grid import Cell
+from dpsweep.study.settings import Training, top_layers
+
+_BYTES = 4
+_ON_THE_MODEL = ("fetch", "train", "evaluate", "represent", "influence")
+_PROCESS_GB = 1.5
+
+
+def weight_counts(shape: Architecture, strategy: str, settings: Training) -> tuple[int, int]:
+    """About how many weights the encoder has, and how many a run trains."""
+    size, cells = shape.hidden_size, settings.lstm_size
+    embeddings = (shape.vocabulary + shape.positions) * shape.embedding_size
+    layer = 4 * size**2 + 2 * size * shape.intermediate_size + 9 * size + shape.intermediate_size
+    trained = {
+        "full": embeddings + shape.layers * layer,
+        "encoder": shape.layers * layer,
+        "bias": shape.layers * (7 * size + shape.intermediate_size),
+        "lora": shape.layers * 4 * size * settings.lora_rank,
+    }.get(strategy, (top_layers(strategy) or 0) * layer)
+    lstm = 8 * cells * (size + 4 * cells) if strategy == "lstm-head" or not shape.layers else 0
+    return embeddings + shape.layers * layer, trained + lstm + 32 * size
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.0f} GB" if size >= 1e10 else f"{size / 1e9:.2g} GB"
+
+
+def _pair_sentences(each: PairingJobs, encoded: str) -> int:
+    """At most: a sentence that several pairs share is stored once."""
+    corpus = each.graph.jobs[each.graph.jobs[encoded].inputs["corpus"]].content
+    return 2 * comb(len(corpus["languages"]), 2) * corpus["sentences"]
+
+
+@dataclass
+class Estimates:
+    """`pending` holds the folders of the jobs that have yet to run."""
+
+    graph: Graph
+    pending: dict[str, str]
+    disk: Counter[str] = field(default_factory=Counter)
+    memory_mb: dict[str, int] = field(default_factory=dict)
+    _in_flight: int = 0
+
+    def add(self, each: PairingJobs, shape: Architecture, evaluations: int) -> None:
+        vectors = _BYTES * shape.hidden_size * len(each.layers.get("layers", ()))
+        vectors *= sum(_pair_sentences(each, corpus) for corpus in each.corpora.values())
+        curve = _BYTES * shape.hidden_size * (evaluations + 1) * _pair_sentences(each, each.curve) if each.curve else 0
+        self.disk["sentence vectors"] += vectors * sum(folder in self.pending for folder in each.baselines.values())
+        for cell in each.cells:
+            counts = (weight_counts(shape, cell.strategy, settings) for settings in each.pairing.trainings.values())
+            total, trained = max(counts)
+            self._add_disk(cell, trained, vectors, curve)
+            activations = 25 * shape.hidden_size * max(shape.layers, 2) * 4096
+            # A training job also holds a gradient and Adam's two moments, and a copy while it saves.
+            for stage in _ON_THE_MODEL:
+                weights = 2 * total + (4 * trained if stage == "train" else 0)
+                megabytes = int(_PROCESS_GB * 1e3 + _BYTES * (weights + activations) / 1e6)
+                for name in (cell.name, *(run.name for run in cell.runs)):
+                    self.memory_mb[f"{stage}/{name}"] = megabytes
+
+    def _add_disk(self, cell: Cell, trained: int, vectors: int, curve: int) -> None:
+        settings = cell.pairing.settings
+        to_train = sum(f"runs/{run.name}/train" in self.pending for run in cell.runs)
+        selected = settings.selection.runs if settings.selection.policy == "top_runs" else len(settings.seeds)
+        weights = _BYTES * trained * (1 + (settings.influence.checkpoints if settings.influence else 0))
+        kept = min(selected, to_train) if self.graph.study.compute.drop_unselected_weights else to_train
+        self.disk["weights"] += kept * weights
+        self.disk["sentence vectors"] += kept * curve + min(selected, to_train) * vectors
+        # The runs of a cell that is not yet decided, and the state that a run saves to resume from.
+        self._in_flight = max(
+            self._in_flight, (to_train - kept) * (weights + curve) + 3 * _BYTES * trained * bool(to_train)
+        )
+        self.disk["work in progress"] = self._in_flight
+
+    def over_quota(self) -> str | None:
+        quota = self.graph.study.compute.disk_quota_gb
+        if quota is None:
+            return None
+        used = sum(file.stat().st_size for file in self.graph.root.rglob("*.safetensors"))
+        return self._refusal(used + self.disk.total(), quota * 1e9, "compute.disk_quota_gb allows")
+
+    def over_free_space(self) -> str | None:
+        place = next(folder for folder in (self.graph.root, *self.graph.root.parents, Path()) if folder.exists())
+        return self._refusal(self.disk.total(), shutil.disk_usage(place).free, "the disk has free")
+
+    def _refusal(self, needed: float, room: float, limit: str) -> str | None:
+        if needed <= room:
+            return None
+        dropping = self.graph.study.compute.drop_unselected_weights
+        advice = "run fewer settings at a time" if dropping else "set 'compute: {drop_unselected_weights: true}'"
+        return f"The study needs about {gigabytes(needed)}, and {limit} {gigabytes(room)}. Make room, or {advice}."

@@ -1,0 +1,247 @@
+"""The jobs of one task with one model. This is where it is decided what depends on what."""
+
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dpsweep.data import corpus_sources, sources
+from dpsweep.errors import UserError
+from dpsweep.files import hash_value
+from dpsweep.pipeline.job import RUN
+from dpsweep.pipeline.sources import corpus_source, model_identity, model_source, task_sources
+from dpsweep.study.checks import check_pairing
+from dpsweep.study.document import KeyPath
+from dpsweep.study.grid import Budget, Cell, Pairing
+from dpsweep.study.names import slug
+from dpsweep.study.settings import Corpus, Windows
+
+if TYPE_CHECKING:
+    from dpsweep.pipeline.graph import Graph
+
+
+class PairingJobs:
+    """Adds the jobs of one task with one model, and keeps the folders that the tables read."""
+
+    def __init__(self, graph: "Graph", cells: list[Cell]) -> None:
+        self.graph, self.cells, self.add = graph, cells, graph.add
+        self.pairing: Pairing = cells[0].pairing
+        self.settings, self.data_dir = self.pairing.settings, graph.study.data_folder
+        self.sources = task_sources(self.pairing.task, self.pairing.task_keys, graph.document)
+        check_pairing(self.pairing, self.sources.kind, graph.document)
+        self.source = model_source(self.pairing.model, self.data_dir)
+        self.on_device = {"source": self.source, "compute": graph.study.compute.model_dump(exclude={"cluster"})}
+        self.unit = self.settings.privacy.unit or ("group" if "group" in self.pairing.task.columns else "example")
+        self.data: dict[str, str] = {}
+        for split in self.sources.splits:
+            self.data[split] = self._add_prepare(split)
+        self.model = self._add_model()
+        self.encoded = {split: self._add_encode(split) for split in self.data}
+        self._add_corpora()
+        self.baselines = {weights: self._add_baseline(weights) for weights in ("pretrained", "random") if self.corpora}
+        self.privacy = self.settings.privacy.model_copy(update={"unit": self.unit})
+        budgets = dict.fromkeys(cell.budget for cell in cells if cell.budget.private)
+        self.plans = {each: self._add_calibrate(*each) for each in product(budgets, self.pairing.trainings)}
+        self.rows = {cell.name: self._add_cell(cell) for cell in cells}
+
+    def keys_of(self, *keys: str | int) -> KeyPath:
+        return self.pairing.keys_of(self.graph.document, *keys)
+
+    def _add_prepare(self, split: str) -> str:
+        task, files = self.pairing.task, self.sources.splits[split]
+        limit = next((count for name, count in task.limit.items() if name == split), None)
+        return self.add(
+            *(
+                "prepare",
+                f"{slug(task.name)}_{split}",
+                "data.prepare:prepare",
+                f"data/{slug(task.name)}/{split}",
+            ),
+            settings={
+                "kind": self.sources.kind,
+                "labels": self.sources.labels,
+                "columns": task.columns,
+                "limit": limit,
+            },
+            content={file.language: [file.dataset, sources.identity(file, self.data_dir)] for file in files},
+            local={"sources": files, "data_dir": self.data_dir},
+            inputs={} if split == "train" else {"train": self.data["train"]},
+        )
+
+    def _add_model(self) -> str:
+        try:
+            content = model_identity(self.source)
+        except UserError as error:
+            raise self.graph.document.error(self.pairing.model_keys, str(error)) from None
+        name = f"{slug(Path(self.source.name).name)}-{hash_value(content)[:8]}"
+        local = {"source": self.source, "cache_dir": self.graph.study.compute.cache_dir}
+        return self.add("fetch", name, "models.fetch:fetch_model", f"models/{name}", content=content, local=local)
+
+    def _add_encode(self, split: str) -> str:
+        name, windows = (
+            self.pairing.name,
+            self.settings.training.model_dump(include=set(Windows.model_fields)),
+        )
+        return self.add(
+            *("encode", f"{name}_{split}", "tasks.encode:encode", f"encoded/{name}/{split}"),
+            settings={"kind": self.sources.kind, "windows": windows},
+            inputs={"train": self.data["train"], "data": self.data[split], "model": self.model},
+        )
+
+    def _add_corpora(self) -> None:
+        compression, curve = self.settings.compression, self.settings.retrieval_curve
+        self.layers = {"layers": sorted(compression.layers)} if compression else {}
+        self.corpora = {
+            corpus.name: self._add_corpus(corpus, f"corpus-{slug(corpus.name)}", "compression", "corpora", index)
+            for index, corpus in enumerate(compression.corpora or () if compression else ())
+        }
+        self.curve = self._add_corpus(curve.corpus, "curve", "retrieval_curve", "corpus") if curve else None
+
+    def _add_corpus(self, corpus: Corpus, part: str, *keys: str | int) -> str:
+        source = corpus_source(corpus, self.sources.splits["train"], self.keys_of(*keys), self.graph.document)
+        name = self.pairing.name
+        prepared = self.add(
+            *("prepare", f"{name}_{part}", "data.corpora:prepare_corpus", f"corpora/{name}/{part}"),
+            content=source.model_dump(exclude={"path", "files"})
+            | {"text": corpus_sources.identity(source, self.data_dir)},
+            local={"source": source, "data_dir": self.data_dir},
+        )
+        return self.add(
+            *("encode", f"{name}_{part}", "tasks.corpus:encode_corpus", f"encoded/{name}/{part}"),
+            settings={"max_length": self.settings.training.max_length},
+            inputs={"corpus": prepared, "model": self.model},
+        )
+
+    def _add_baseline(self, weights: str) -> str:
+        name = f"{self.pairing.name}_{weights}"
+        vectors = self.add(
+            *("represent", name, "analysis.represent:represent", f"baselines/{name}/represent"),
+            settings=self.layers | {"random": weights == "random"},
+            local=self.on_device,
+            inputs={"model": self.model, "corpora": self.corpora},
+        )
+        return self.add(
+            *("measure", name, "analysis.measure:measure", f"baselines/{name}/measure"),
+            settings=self.layers,
+            inputs={"corpora": self.corpora, "vectors": vectors},
+        )
+
+    def _add_cell(self, cell: Cell) -> dict[str, str]:
+        """Returns the folders that hold the cell's rows for the tables."""
+        kind, folder = self.sources.kind, f"cells/{cell.name}"
+        runs = self._add_training(cell)
+        tests = {name: self._add_evaluate(name, run) for name, run in runs.items() if "test" in self.data}
+        selection = self.add(
+            *("select", cell.name, "analysis.select:select", f"{folder}/select"),
+            settings={"kind": kind, "selection": self.settings.selection},
+            inputs={"train": self.data["train"], "runs": runs},
+        )
+        scores = self.add(
+            *("score", cell.name, "analysis.score:score", f"{folder}/score"),
+            settings={"kind": kind, "fairness": self.settings.fairness},
+            inputs={"selection": selection, "data": self.data, "runs": runs, "tests": tests},
+        )
+        if self.graph.study.compute.drop_unselected_weights:
+            inputs = {"selection": selection, "runs": runs}
+            self.add(
+                "prune", cell.name, "analysis.prune:prune", f"{folder}/prune", inputs=inputs, after=[*tests.values()]
+            )
+        return {"score": scores} | self._add_analyses(cell, selection, list(runs.values()))
+
+    def _add_training(self, cell: Cell) -> dict[str, str]:
+        settings, seen = self.settings, ("train", "validation")
+        inputs: dict[str, Any] = {
+            "model": self.model,
+            "data": {split: self.data[split] for split in seen},
+            "encoded": {split: self.encoded[split] for split in seen},
+        }
+        shared: dict[str, Any] = {"kind": self.sources.kind, "strategy": cell.strategy, "unit": self.unit}
+        if settings.influence:
+            shared["checkpoints"] = (settings.influence.checkpoints, settings.influence.every)
+        if settings.retrieval_curve:
+            shared["curve_layer"], inputs["curve_corpus"] = settings.retrieval_curve.layer, self.curve
+        if cell.tuned_by:
+            source, selection = f"cells/{cell.tuned_by}/tune", {"selection": f"cells/{cell.tuned_by}/select"}
+            inputs["tuned"] = self.add("tune", cell.tuned_by, "analysis.select:tune", source, inputs=selection)
+        folders = {}
+        for run in cell.runs:
+            variants = {name: each for name, each in self.pairing.trainings.items() if run.variant in (None, name)}
+            own: dict[str, Any] = {"seed": run.seed, "variants": variants}
+            if not cell.tuned_by:
+                own["choice"] = {"learning_rate": run.learning_rate, "variant": run.variant}
+            if any(each.keep == "best" for each in variants.values()):
+                own["metric"] = settings.selection.metric
+            plans = {name: self.plans[cell.budget, name] for name in variants if cell.budget.private}
+            folders[run.name] = self.add(
+                *("train", run.name, "training.train:train", f"runs/{run.name}/train"),
+                settings=shared | own,
+                local=self.on_device,
+                inputs=inputs | {"plans": plans},
+            )
+        return folders
+
+    def _add_calibrate(self, budget: Budget, variant: str) -> str:
+        name = f"{self.pairing.name}_{budget.name}" + (f"_{slug(variant)}" if variant else "")
+        length = self.pairing.trainings[variant].model_dump(include={"epochs", "steps", "batch_size", "clip_norm"})
+        return self.add(
+            *("calibrate", name, "training.calibrate:calibrate", f"plans/{name}"),
+            settings={"kind": self.sources.kind, "budget": budget, "settings": length, "privacy": self.privacy},
+            inputs={"train": self.data["train"]},
+        )
+
+    def _add_evaluate(self, name: str, run: str) -> str:
+        test = {"data": self.data["test"], "encoded": self.encoded["test"]}
+        return self.add(
+            *("evaluate", name, "training.evaluate:evaluate", f"runs/{name}/evaluate"),
+            local=self.on_device,
+            inputs={"model": self.model, "train": self.data["train"], "run": run, **test},
+        )
+
+    def _add_analyses(self, cell: Cell, selection: str, runs: list[str]) -> dict[str, str]:
+        folders: dict[str, str] = {}
+        run, influence, curve = f"runs/{RUN}/train", self.settings.influence, self.settings.retrieval_curve
+
+        def add(stage: str, part: str, function: str, after: list[str] = runs, **parts: Any) -> str:
+            name = cell.name if part == stage else f"{cell.name}_{part}"
+            return self.add(
+                stage, name, function, f"cells/{cell.name}/{part}", selection=selection, after=after, **parts
+            )
+
+        if self.corpora:
+            vectors = add(
+                *("represent", "represent", "analysis.represent:represent"),
+                settings=self.layers,
+                local=self.on_device,
+                inputs={
+                    "model": self.model,
+                    "corpora": self.corpora,
+                    "train": self.data["train"],
+                    "run": run,
+                },
+            )
+            inputs = {"corpora": self.corpora, "vectors": f"runs/{RUN}/represent"}
+            folders["measure"] = add(
+                "measure",
+                "measure",
+                "analysis.measure:measure",
+                [vectors],
+                settings=self.layers,
+                inputs=inputs,
+            )
+        if curve:
+            folders["curve"] = add(
+                *("measure", "curve", "analysis.measure:measure_curve"),
+                settings={"name": curve.corpus.name, "layer": curve.layer},
+                inputs={"corpus": self.curve, "run": run},
+            )
+        if influence:
+            splits = {"train": "train"}
+            if influence.test_examples or influence.test_ids:
+                splits["held_out"] = "test" if "test" in self.data else "validation"
+            data, encoded = ({role: of[split] for role, split in splits.items()} for of in (self.data, self.encoded))
+            folders["influence"] = add(
+                *("influence", "influence", "analysis.influence:influence"),
+                settings={"settings": influence},
+                local=self.on_device,
+                inputs={"model": self.model, "data": data, "encoded": encoded, "run": run},
+            )
+        return folders

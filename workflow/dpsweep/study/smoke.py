@@ -1,0 +1,46 @@
+"""A study cut down to a few steps of each task, model and strategy, with every stage still in it."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from dpsweep.study.grid import Pairing
+from dpsweep.study.model import SPLITS
+from dpsweep.study.settings import Corpus, Training
+
+_EXAMPLES = 24
+
+
+def _brief(training: Training) -> Training:
+    short = {"steps": 2, "batch_size": min(training.batch_size, 4), "warmup_steps": 0, "evaluate_every": None}
+    return training.model_copy(update=short)
+
+
+def _few_sentences(corpus: Corpus) -> Corpus:
+    return corpus.model_copy(update={"sentences": min(corpus.sentences, _EXAMPLES), "sampling": "first"})
+
+
+def cut_down(pairing: Pairing) -> Pairing:
+    settings = pairing.settings
+    private = [epsilon for epsilon in sorted(settings.epsilons) if epsilon < math.inf][:1]
+    changes: dict[str, Any] = {
+        "epsilons": private + [math.inf] * (math.inf in settings.epsilons),
+        "noise_multipliers": [] if private else settings.noise_multipliers[:1],
+        "seeds": settings.seeds[:1],
+        "variants": {},
+        "training": _brief(next(iter(pairing.trainings.values()))),
+        "selection": settings.selection.model_copy(update={"tune_at": None}),
+    }
+    for key in ("learning_rates", "non_private_learning_rates"):
+        changes[key] = sorted(getattr(settings, key) or ())[:1] or None
+    if compression := settings.compression:
+        corpora = [_few_sentences(corpus) for corpus in compression.corpora or ()]
+        changes["compression"] = compression.model_copy(update={"corpora": corpora})
+    if curve := settings.retrieval_curve:
+        changes["retrieval_curve"] = curve.model_copy(update={"corpus": _few_sentences(curve.corpus)})
+    if influence := settings.influence:
+        queries = 2 if influence.test_examples or influence.test_ids else 0
+        few = {"tuples": min(influence.tuples, 2), "test_examples": queries, "test_ids": [], "candidates": 8}
+        changes["influence"] = influence.model_copy(update=few | {"checkpoints": 1})
+    task = pairing.task.model_copy(update={"limit": dict.fromkeys(SPLITS, _EXAMPLES)})
+    return replace(pairing, task=task, settings=settings.model_copy(update=changes))
