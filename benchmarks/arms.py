@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -55,7 +56,7 @@ def example_losses(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return F.cross_entropy(logits.mT, labels, reduction="none").sum(1) / (labels >= 0).sum(1)
 
 
-def hub_model(work: Workload, device: torch.device) -> torch.nn.Module:
+def hub_model(work: Workload, device: torch.device) -> Any:
     """With a label per token. A text's one label sits on its first token, which spares Opacus the pooler."""
     import transformers
 
@@ -73,7 +74,7 @@ def opacus_step(work: Workload, runtime: Runtime, sort: bool) -> Step:
 
     warnings.filterwarnings("ignore", "Full backward hook")
     inputs, model = work.inputs(), hub_model(work, runtime.device).train()
-    padding_id: int = model.config.pad_token_id  # type: ignore[union-attr, assignment]
+    padding_id: int = model.config.pad_token_id
     module = GradSampleModuleFastGradientClipping(model, max_grad_norm=CLIP_NORM, use_ghost_clipping=True)
     optimizer = DPOptimizerFastGradientClipping(
         torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True),

@@ -1,6 +1,7 @@
 """Seconds per training step on all weights: ours with and without privacy, beside Opacus's ghost clipping.
 
-Arms take turns, round after round, each time in a new process with the same threads, allocator settings and batches.
+Every arm has its own process, with the same threads, allocator settings and batches. Our two arms alternate step by
+step. Opacus's need too much memory to live beside them, so they take their turns round by round.
 """
 
 import argparse
@@ -14,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from arms import Step, opacus_step, our_step
+from arms import opacus_step, our_step
 from dpsweep.files import read_json
 from dpsweep.study.model import Compute
-from dpsweep.training.device import Runtime, open_runtime
-from measuring import in_new_process, matrix_rate, peak_gigabytes, seconds
+from dpsweep.training.device import open_runtime
+from measuring import Arm, in_new_process, matrix_rate, seconds, take_turns
 from workload import Workload, parser_for, show
 
 ARMS = {
@@ -28,16 +29,14 @@ ARMS = {
     "opacus_ghost_sorted": partial(opacus_step, sort=True),
 }
 # Length limit, batch size, and the micro-batch sizes that Opacus may choose from.
-DATA = {"pud": (128, 96, (16, 32, 48, 96)), "imdb": (512, 16, (2, 4, 8))}
+DATA = {"pud": (128, 96, (8, 16, 32, 48, 96)), "imdb": (512, 16, (2, 4, 8))}
 
 
-def _time_steps(step: Step, runtime: Runtime, batches: list[np.ndarray]) -> list[float]:
-    return [seconds(runtime, partial(step, batch)) for batch in batches]
+WARM_UP = 2
 
 
-def run_arm(arm: str, work: Workload, batches: list[np.ndarray], size: int | None) -> tuple[list[float], float]:
-    with open_runtime(Compute(micro_batch_tokens=size), work.settings.precision) as runtime:
-        return _time_steps(ARMS[arm](work, runtime), runtime, batches)[1:], peak_gigabytes(runtime)
+def _arm(name: str, work: Workload, size: int | None) -> Arm:
+    return Arm(partial(ARMS[name], work), size, work.settings.precision)
 
 
 def best_micro_batch(arm: str, work: Workload, batch: np.ndarray, sizes: tuple[int, ...]) -> int:
@@ -46,7 +45,8 @@ def best_micro_batch(arm: str, work: Workload, batch: np.ndarray, sizes: tuple[i
         step, times = ARMS[arm](work, runtime), {}
         for size in sizes:
             runtime.tokens = size
-            times[size] = _time_steps(step, runtime, [batch, batch])[1]  # The first grows the heap.
+            times[size] = min(seconds(runtime, partial(step, batch)) for _ in range(2))  # The first grows the heap.
+            print(f"{arm} with micro-batches of {size}: {times[size]:.2f} s", file=sys.stderr)
             if times[size] > min(times.values()):
                 break
     return min(times, key=times.__getitem__)
@@ -64,7 +64,7 @@ def _machine(work: Workload, batches: list[np.ndarray]) -> tuple[str, float, lis
 
 def measure(work: Workload, arguments: argparse.Namespace) -> dict[str, Any]:
     random, count = np.random.default_rng(0), work.inputs().examples
-    batches = [random.choice(count, work.settings.batch_size, replace=False) for _ in range(arguments.steps + 1)]
+    batches = [random.choice(count, work.settings.batch_size, replace=False) for _ in range(WARM_UP + arguments.steps)]
     sizes = {
         arm: arguments.opacus_micro_batch
         or in_new_process(best_micro_batch, arm, work, batches[0], DATA[arguments.data][2])
@@ -73,13 +73,14 @@ def measure(work: Workload, arguments: argparse.Namespace) -> dict[str, Any]:
     }
     times: dict[str, list[float]] = defaultdict(list)
     peaks: dict[str, float] = defaultdict(float)
-    for turn in range(arguments.rounds):
-        for arm in arguments.arms[:: -1 if turn % 2 else 1]:
-            taken, peak = in_new_process(run_arm, arm, work, batches, sizes.get(arm, arguments.micro_batch_tokens))
-            times[arm] += taken
-            peaks[arm] = max(peaks[arm], peak)
-            print(f"round {turn + 1}, {arm}: {' '.join(f'{each:.2f}' for each in taken)} s", file=sys.stderr)
-    device, rate, operations = in_new_process(_machine, work, batches[1:])
+    ours = {arm: _arm(arm, work, arguments.micro_batch_tokens) for arm in arguments.arms if arm not in sizes}
+    for group in [ours, *({arm: _arm(arm, work, size)} for arm, size in sizes.items())] * arguments.rounds:
+        taken, peak = take_turns(group, [(batch,) for batch in batches])
+        for arm in group:
+            times[arm] += taken[arm][WARM_UP:]
+            peaks[arm] = max(peaks[arm], peak[arm])
+            print(f"{arm}: {' '.join(f'{each:.2f}' for each in taken[arm])} s", file=sys.stderr)
+    device, rate, operations = in_new_process(_machine, work, batches[WARM_UP:])
     result: dict[str, Any] = {arm: median(times[arm]) for arm in arguments.arms}
     result |= {"peak_memory_gb": dict(peaks), "opacus_micro_batch": sizes, "matrix_rate_gflops": rate / 1e9}
     if "dpsweep" in times:
@@ -94,7 +95,7 @@ def main() -> None:
     parser.add_argument("--data", choices=DATA, default="pud")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--steps", type=int, default=3, help="timed steps per round, after one to warm up")
+    parser.add_argument("--steps", type=int, default=3, help="timed steps per round, after two to warm up")
     parser.add_argument("--precision", choices=["float32", "tf32", "bf16"], default="float32")
     parser.add_argument("--micro-batch-tokens", type=int, help="for our two arms, in place of the default")
     parser.add_argument("--opacus-micro-batch", type=int, help="inputs, in place of a search for the best")

@@ -82,7 +82,7 @@ def test_dates_comments_key_order_and_number_spelling_rerun_nothing(folder, edit
 
 @pytest.mark.parametrize(
     ("changes", "mark"),
-    [({"seeds": [1, 2]}, "seed2"), ({"epsilons": [2, 4, 8]}, "eps4"), ({"learning_rates": [1e-9, 0.01]}, "lr1e-09")],
+    [({"seeds": [1, 2]}, "seed2"), ({"epsilons": [2, 4, 8]}, "eps4"), ({"learning_rates": [0.01, 1e30]}, "lr1e30")],
 )
 def test_one_more_value_trains_and_analyses_only_its_own_runs(rerun, changes, mark):
     redone = rerun(**changes | {"tasks": [ANALYSED]})

@@ -19,7 +19,7 @@ from dpsweep.errors import UserError
 from dpsweep.study.model import Compute
 
 Result = TypeVar("Result")
-_TOKENS = {"cpu": 1536, "cuda": 16384}
+MICRO_BATCH_TOKENS = {"cpu": 1536, "cuda": 16384}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -94,4 +94,4 @@ def open_runtime(compute: Compute, precision: str = "float32") -> Iterator[Runti
     keep_freed_memory()
     torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     with _free_gpu() if uses_cuda(compute) else nullcontext(torch.device("cpu")) as device:
-        yield Runtime(device, compute.micro_batch_tokens or _TOKENS[device.type], precision)
+        yield Runtime(device, compute.micro_batch_tokens or MICRO_BATCH_TOKENS[device.type], precision)

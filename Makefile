@@ -1,0 +1,39 @@
+# Every target sets up .venv when it is missing or out of date.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test test-kills test-slurm lint bench lock
+
+demo: $(READY)
+	$(BIN)/dpsweep run demo
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+test-kills: $(READY)
+	DPSWEEP_KILLS=20 $(BIN)/pytest --numprocesses auto --maxprocesses 8 tests/pipeline/test_crashes.py -k kill_9
+
+# Needs root, and Debian's slurm-wlm, munge and iproute2.
+test-slurm: $(READY)
+	$(BIN)/pytest -m slurm tests/slurm
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakemake --lint
+	$(BIN)/snakefmt --check Snakefile workflow/rules
+
+bench: $(READY)
+	$(BIN)/python benchmarks/train_step.py $(if $(DATA_DIR),--data-dir "$(DATA_DIR)")
+
+# Pins what .venv holds, without torch's build label and GPU libraries, which differ between machines.
+lock:
+	$(BIN)/pip freeze --exclude-editable | sed 's/+[a-z0-9]*$$//' | grep -vE '^(nvidia|cuda|triton)' > envs/requirements.lock
+
+$(READY): pyproject.toml envs/requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dpsweep needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint envs/requirements.lock --editable '.[dev]'
+	touch $@
