@@ -1,6 +1,6 @@
 """Runs the study given by --configfile, or the demo. `dpsweep run STUDY` starts this file from any folder."""
 
-from snakemake.settings.enums import DeploymentMethod
+from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import min_version
 
 from dpsweep.pipeline.launch import Launch
@@ -10,7 +10,7 @@ min_version("9.27")
 launch = Launch.from_snakemake(config, workflow)
 
 PYTHON = launch.python(conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method)
-WORKER = "{PYTHON} -m dpsweep.pipeline.worker {output:q} {log:q}"
+WORKER = "{params.python} -m dpsweep.pipeline.worker {output:q} {log:q}"
 ENVIRONMENT = workflow.basedir + "/envs/environment.yaml"
 
 

@@ -1,7 +1,8 @@
 """A sweep of 12 private runs of 10 epochs on PUD, with the feature cache and without.
 
 With the cache, the whole training stage is timed, from an empty cache. Without it, the time is projected: the steps
-of one epoch, times 120. One run of one epoch is made both ways, to compare the scores. No time includes starting Python.
+of one epoch, times 120. One run of one epoch is made both ways, to compare the scores.
+No time includes starting Python.
 """
 
 import argparse

@@ -11,6 +11,8 @@ rule score:
         ENVIRONMENT
     resources:
         **launch.resources.of("score"),
+    params:
+        python=PYTHON,
     shell:
         WORKER
 
@@ -29,6 +31,8 @@ rule represent:
     threads: launch.threads
     resources:
         **launch.resources.of("represent"),
+    params:
+        python=PYTHON,
     shell:
         WORKER
 
@@ -47,6 +51,8 @@ rule measure:
     threads: launch.threads
     resources:
         **launch.resources.of("measure"),
+    params:
+        python=PYTHON,
     shell:
         WORKER
 
@@ -65,5 +71,7 @@ rule influence:
     threads: launch.threads
     resources:
         **launch.resources.of("influence"),
+    params:
+        python=PYTHON,
     shell:
         WORKER

@@ -12,6 +12,8 @@ rule fetch:
         ENVIRONMENT
     resources:
         **launch.resources.of("fetch"),
+    params:
+        python=PYTHON,
     shell:
         WORKER
 
@@ -30,6 +32,8 @@ rule prepare:
         ENVIRONMENT
     resources:
         **launch.resources.of("prepare"),
+    params:
+        python=PYTHON,
     shell:
         WORKER
 
@@ -48,5 +52,7 @@ rule encode:
         ENVIRONMENT
     resources:
         **launch.resources.of("encode"),
+    params:
+        python=PYTHON,
     shell:
         WORKER

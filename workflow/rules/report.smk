@@ -11,6 +11,8 @@ rule tabulate:
         ENVIRONMENT
     resources:
         **launch.resources.of("tabulate"),
+    params:
+        python=PYTHON,
     shell:
         WORKER
 
@@ -28,5 +30,7 @@ rule plot:
         ENVIRONMENT
     resources:
         **launch.resources.of("plot"),
+    params:
+        python=PYTHON,
     shell:
         WORKER

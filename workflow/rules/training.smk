@@ -12,6 +12,8 @@ rule calibrate:
         ENVIRONMENT
     resources:
         **launch.resources.of("calibrate"),
+    params:
+        python=PYTHON,
     shell:
         WORKER
 
@@ -30,6 +32,8 @@ rule train:
     threads: launch.threads
     resources:
         **launch.resources.of("train"),
+    params:
+        python=PYTHON,
     shell:
         WORKER
 
@@ -48,6 +52,8 @@ rule evaluate:
     threads: launch.threads
     resources:
         **launch.resources.of("evaluate"),
+    params:
+        python=PYTHON,
     shell:
         WORKER
 
@@ -66,6 +72,8 @@ rule select:
         ENVIRONMENT
     resources:
         **launch.resources.of("select"),
+    params:
+        python=PYTHON,
     shell:
         WORKER
 
@@ -84,6 +92,8 @@ rule tune:
         ENVIRONMENT
     resources:
         **launch.resources.of("tune"),
+    params:
+        python=PYTHON,
     shell:
         WORKER
 
@@ -102,5 +112,7 @@ rule prune:
         ENVIRONMENT
     resources:
         **launch.resources.of("prune"),
+    params:
+        python=PYTHON,
     shell:
         WORKER
