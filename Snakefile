@@ -1,5 +1,7 @@
 """Runs the study given by --configfile, or the demo. `dpsweep run STUDY` starts this file from any folder."""
 
+from pathlib import Path
+
 from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import min_version
 
@@ -11,7 +13,7 @@ launch = Launch.from_snakemake(config, workflow)
 
 PYTHON = launch.python(conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method)
 WORKER = "{params.python} -m dpsweep.pipeline.worker {output:q} {log:q}"
-ENVIRONMENT = workflow.basedir + "/envs/environment.yaml"
+ENVIRONMENT = Path(workflow.basedir, "envs", "environment.yaml")
 
 
 onstart:

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from dpsweep.study.load import find_study, workflow_root
-from support.studies import NLI, POS, dpsweep, qa_task, table, write_study
+from support.studies import NLI, POS, dpsweep, qa_task, run_here, table, write_study
 from support.tiny import save_model
 
 SNAKEFILE = workflow_root() / "Snakefile"
@@ -18,23 +18,23 @@ def job_counts(dry_run):
     return {rule: int(count) for rule, count in re.findall(r"^(\w+) +(\d+)$", dry_run.stdout, re.MULTILINE)}
 
 
-@pytest.mark.parametrize("kind", ["tagging", "classification", "qa"])
-def test_every_task_kind_with_every_strategy(tmp_path, model, kind):
+def test_every_task_kind_with_every_strategy(tmp_path, model):
     folder = tmp_path / "a folder's name"
     folder.mkdir()
-    task = {"tagging": POS, "classification": NLI, "qa": qa_task(folder)}[kind] | {"name": "../my 'task' $HOME"}
+    tasks = [POS | {"name": "../my 'task' $HOME"}, NLI, qa_task(folder)]
     strategies = ["full", "encoder", "last1", "head", "lstm-head", "bias", "lora"]
     models = [str(model), {"name": "bilstm", "vocabulary": str(model), "dimensions": 6, "strategies": ["full"]}]
-    study = write_study(folder, model, name="my study", tasks=[task], models=models, strategies=strategies)
-    done = dpsweep(folder, "run", study)
+    study = write_study(folder, model, name="my study", tasks=tasks, models=models, strategies=strategies)
+    # Snakemake trains every run. The later stages, which the next test also sends through it, are quicker from here.
+    done = dpsweep(folder, "run", study, "--until", "train")
     assert done.returncode == 0, done.stdout + done.stderr
-    (root,) = (folder / "results").iterdir()
+    root, later = run_here(study)
+    assert not [each for each in later if each.startswith("runs/") and each.endswith("/train")]
     runs = table(root, "runs")
-    assert sorted(runs.query("status == 'done'")["strategy"]) == sorted([*strategies, "full"])
+    assert sorted(runs.query("status == 'done'")["strategy"]) == sorted(3 * [*strategies, "full"])
+    assert set(runs["task"]) == {task["name"] for task in tasks}
     assert "bilstm-random-vectors" in set(runs["model"])
     assert set(table(root, "scores").query("split == 'test'")["run"]) == set(runs["run"])
-    assert done.stdout.rstrip().endswith(str(root / "figures"))
-    assert "everything is up to date" in dpsweep(folder, "run", study).stdout
 
 
 def test_rust2023_with_a_tiny_model_and_little_data_runs_to_the_last_figure(tmp_path):
@@ -59,9 +59,15 @@ def test_rust2023_with_a_tiny_model_and_little_data_runs_to_the_last_figure(tmp_
         for name in ("compression", "correlations", "retrieval", "influence", "fairness", "pairs/cka", "pairs/rsa"):
             assert {file.suffix for file in figures.glob(f"{name}-{task}+*")} == {".csv", ".pdf", ".png"}, name
     assert job_counts(dpsweep(tmp_path, *arguments, "-n", program="snakemake")) == {}
-    before = (figures / "provenance.json").stat().st_mtime_ns
-    assert job_counts(dpsweep(tmp_path, *arguments, "-n", "--forcerun", "plot", program="snakemake"))["plot"] == 1
-    assert (figures / "provenance.json").stat().st_mtime_ns == before
+    again = dpsweep(tmp_path, "run", "study.yaml").stdout
+    assert "everything is up to date" in again and again.rstrip().endswith(str(figures))
+    forced = [figures.parent / "plans/pos_deep_eps8/provenance.json", figures / "provenance.json"]
+    before = [file.stat().st_mtime_ns for file in forced]
+    assert (
+        dpsweep(tmp_path, *arguments, "--forcerun", "calibrate", "--until", "calibrate", program="snakemake").returncode
+        == 0
+    )
+    assert [file.stat().st_mtime_ns > stamp for file, stamp in zip(forced, before, strict=True)] == [True, False]
 
 
 def test_the_dry_run_of_rust2023_shows_every_job(tmp_path):

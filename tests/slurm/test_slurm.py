@@ -28,20 +28,27 @@ def cluster():
             subprocess.run([CLUSTER, "stop"], env=environment, check=True, timeout=120)
 
 
-def steps_that_take(seconds, folder, model):
-    root, _ = run_here(write_study(folder, model, training={"steps": 200, "evaluate_every": 200}))
-    return int(seconds / (table(root, "runs")["seconds_per_epoch"][0] * 6 / 24))
+# Makes a step take a tenth of a second on any machine, so that training outlasts a one-minute job's warning.
+SLOW_STEPS = """
+import os, sys, time
+if "dpsweep.pipeline.worker" in sys.orig_argv and "SLURM_JOB_ID" in os.environ:
+    from dpsweep.training.trainer import Trainer
+    advance = Trainer.advance
+    Trainer.advance = lambda trainer: time.sleep(0.1) or advance(trainer)
+"""
 
 
 def test_a_cancelled_job_and_one_warned_of_its_time_limit_resume_to_the_local_scores(tmp_path, model, cluster):
-    for name in ("trial", "local", "cluster"):
+    for name in ("local", "cluster"):
         (tmp_path / name).mkdir()
-    steps = steps_that_take(55, tmp_path / "trial", model)  # More than fits before the warning of a one-minute job.
+    (tmp_path / "sitecustomize.py").write_text(SLOW_STEPS)
     compute = {"threads": 1, "save_every_minutes": 0.05, "cluster": {"partition": "gpu", "max_minutes": 1}}
-    settings = {"training": {"steps": steps, "evaluate_every": steps // 4}, "compute": compute}
+    settings = {"training": {"steps": 600, "evaluate_every": 200}, "compute": compute}
     root, study = tmp_path / "cluster/results/tiny", write_study(tmp_path / "cluster", model, **settings)
     quickly = ["--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"]
-    launch = cluster(*command("run", study, "--profile", "slurm", *quickly), cwd=study.parent)
+    launch = cluster(
+        "env", f"PYTHONPATH={tmp_path}", *command("run", study, "--profile", "slurm", *quickly), cwd=study.parent
+    )
     try:
         while not list(root.glob(".state/work/*/*/resume.safetensors")):
             assert launch.poll() is None

@@ -5,6 +5,7 @@ import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dpsweep.errors import UserError
 from dpsweep.models.fetch import fetch_model
 from dpsweep.models.source import ModelSource
 from dpsweep.study.settings import Training, Windows
@@ -105,6 +106,8 @@ def test_scores_are_per_word_within_a_language_and_unweighted_across_them():
     scores = Split(Tagging(["A", "B"]), examples).scores(predictions)
     assert scores["no"] == pytest.approx({"accuracy": 0.75, "macro_f1": (2 / 3 + 4 / 5) / 2, "loss": 1.0})
     assert (scores["mean"]["accuracy"], scores["mean"]["loss"]) == (0.875, 1.5)
+    with pytest.raises(UserError, match="Rename"):
+        Split(Tagging(["A", "B"]), examples.assign(language="mean")).scores(predictions)
 
 
 @settings(derandomize=True)

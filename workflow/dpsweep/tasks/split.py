@@ -47,6 +47,8 @@ class Split:
     @property
     def languages(self) -> dict[str, np.ndarray]:
         """The rows of each language."""
+        if (self.examples["language"] == MEAN).any():
+            raise UserError(f"A language is called '{MEAN}', which the tables use for the average. Rename it.")
         return {str(language): rows for language, rows in self.examples.groupby("language").indices.items()}
 
     def records(self, unit: str) -> np.ndarray:
