@@ -46,7 +46,9 @@ def test_rust2023_with_a_tiny_model_and_little_data_runs_to_the_last_figure(tmp_
     }
     study["influence"] |= {"every": 1, "tuples": 2, "test_examples": 2}
     corpus = {"name": "sample", "sentences": 12}
-    for task, small in zip(study["tasks"], (POS, NLI), strict=True):
+    for task, small in zip(
+        study["tasks"], (POS | {"languages": POS["languages"] | {"test": ["es", "fr"]}}, NLI), strict=True
+    ):
         task |= small | {"name": task["name"], "learning_rates": [1e-3], "non_private_learning_rates": [1e-3]}
         task["training"] |= {"epochs": 1, "batch_size": 8, "warmup_steps": 1, "evaluate_every": 2}
         task["compression"]["corpora"], task["retrieval_curve"]["corpus"] = [corpus], corpus

@@ -43,7 +43,7 @@ def test_a_cancelled_job_and_one_warned_of_its_time_limit_resume_to_the_local_sc
         (tmp_path / name).mkdir()
     (tmp_path / "sitecustomize.py").write_text(SLOW_STEPS)
     compute = {"threads": 1, "save_every_minutes": 0.05, "cluster": {"partition": "gpu", "max_minutes": 1}}
-    settings = {"training": {"steps": 600, "evaluate_every": 200}, "compute": compute}
+    settings = {"training": {"steps": 500, "evaluate_every": 200}, "compute": compute}
     root, study = tmp_path / "cluster/results/tiny", write_study(tmp_path / "cluster", model, **settings)
     quickly = ["--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"]
     launch = cluster(

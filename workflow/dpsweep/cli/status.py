@@ -45,15 +45,17 @@ class Status:
         lengths: dict[str, list[float]] = defaultdict(list)
         for job in self.jobs("done"):
             lengths[job.stage].append((read_provenance(self.launch.root / job.folder) or {}).get("seconds", 0.0))
-        running, left = self.jobs("running"), 0.0
+        running, unknown, left = self.jobs("running"), self.jobs("waiting"), 0.0
         for job in running:
             match self.latest(job):
                 case {"started": float(started), "expected_end": float(end)}:
                     lengths[job.stage].append(end - started)
                     left += max(end - time.time(), 0)
-        if any(job.stage == "train" and not lengths["train"] for job in (*running, *self.jobs("waiting"))):
+                case _:
+                    unknown.append(job)
+        if any(job.stage == "train" for job in unknown) and not lengths["train"]:
             return None
-        left += sum(fmean(lengths[job.stage] or [0]) for job in self.jobs("waiting"))
+        left += sum(fmean(lengths[job.stage] or [0]) for job in unknown)
         return left / max(len(running), 1)
 
     def summary(self) -> str:
