@@ -6,8 +6,10 @@ dependencies:
   - pip
   - pip:
       - datasets==5.2.0
+      - dp-accounting==0.6.0
       - filelock==4.7.0
       - huggingface_hub==2.8.0
+      - Jinja2==3.1.6
       - matplotlib==3.11.2
       - numpy==2.4.6
       - opacus==1.6.0

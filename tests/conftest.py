@@ -18,6 +18,7 @@ def shared():
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["DPSWEEP_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["DPSWEEP_LEDGER_DIR"] = str(tmp_path_factory.mktemp("ledger"))
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 import re
 import time
 
-import pytest
 import yaml
 
 from dpsweep.study.load import find_study, workflow_root

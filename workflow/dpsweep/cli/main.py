@@ -19,6 +19,7 @@ app = typer.Typer(
 
 StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A study file, or the name of a shipped study.")]
 DataDir = Annotated[Path | None, typer.Option(help="Where catalog data is looked for, and downloaded to.")]
+Columns = Annotated[list[str] | None, typer.Option(metavar="ROLE=NAME", help="Such as text=review.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text for people.")]
 
 
@@ -46,6 +47,33 @@ def run(
     from dpsweep.cli.run import run_study
 
     raise typer.Exit(run_study(study, data_dir, profile, smoke, keep_finished, context.args))
+
+
+@app.command()
+def init(
+    file: Path,
+    group: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that says whose a row is.")] = None,
+    no_group: Annotated[bool, typer.Option("--no-group", help="Each row is another person's.")] = False,
+    kind: Annotated[Kind | None, typer.Option(help="Found from the file if left out.")] = None,
+    column: Columns = None,
+    output: Annotated[Path | None, typer.Option(help="The study file to write.")] = None,
+) -> None:
+    """Write a commented study for a data file."""
+    from dpsweep.cli.init import write_study
+
+    write_study(file, group, no_group, kind and kind.value, column or [], output)
+
+
+@app.command()
+def share(
+    results: Path,
+    folder: Path,
+    min_count: Annotated[int, typer.Option(min=1, help="Suppress what rests on fewer examples.")] = 10,
+) -> None:
+    """Copy only the aggregate tables, the figures and the report out of a results folder."""
+    from dpsweep.cli.share import share_results
+
+    share_results(results, folder, min_count)
 
 
 @app.command()
@@ -106,7 +134,7 @@ def privacy(
 def inspect(
     file: Path,
     kind: Annotated[Kind, typer.Option()],
-    column: Annotated[list[str] | None, typer.Option(metavar="ROLE=NAME", help="Such as text=review.")] = None,
+    column: Columns = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what is read from a data file."""

@@ -120,6 +120,11 @@ def _default_cache() -> Path:
     return Path(os.environ.get("DPSWEEP_CACHE_DIR") or platformdirs.user_cache_dir("dpsweep")).resolve()
 
 
+def _default_ledger() -> Path:
+    named = os.environ.get("DPSWEEP_LEDGER_DIR")
+    return Path(named or platformdirs.user_data_path("dpsweep") / "ledger").resolve()
+
+
 class Cluster(Section):
     partition: Name | None = None
     gpu_partition: Name | None = None
@@ -136,11 +141,17 @@ class Compute(Section):
     threads: Count = 8
     micro_batch_tokens: Count | None = None
     cache_dir: Location = Field(default_factory=_default_cache)
+    ledger_dir: Location = Field(default_factory=_default_ledger)
     feature_cache_gb: NonNegative = 20.0
     save_every_minutes: Positive = 10.0
     drop_unselected_weights: bool = False
     disk_quota_gb: Positive | None = None
     cluster: Cluster = Cluster()
+
+
+class Report(Section):
+    training_text: bool = False
+    paper: Literal["rust2023", "senge2022"] | None = None
 
 
 class Study(Settings):
@@ -149,6 +160,7 @@ class Study(Settings):
     tasks: Some[Task]
     models: Models | None = None
     data_dir: Location | None = None
+    report: Report = Report()
     compute: Compute = Field(default_factory=Compute)
 
     @field_validator("version")

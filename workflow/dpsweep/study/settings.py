@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from dpsweep.errors import suggest
 from dpsweep.study.fields import (
@@ -44,6 +44,7 @@ class Windows(Section):
     max_length: Count = 128
     stride: Natural = 32
     max_question_length: Count = 64
+    long_texts: Literal["truncate", "windows"] = "truncate"
 
 
 class Training(Windows):
@@ -78,6 +79,8 @@ class Privacy(Section):
     accountant: Literal["prv", "rdp"] = "prv"
     randomness: Literal["secret", "seeded"] = "secret"
     unit: Literal["example", "translation", "group"] | None = None
+    total_epsilon: Positive | None = None
+    data_set: Name | None = None
 
 
 class Selection(Section):
@@ -126,6 +129,12 @@ class Influence(Section):
     top: Count = 5
 
 
+class Audit(Section):
+    canaries: Annotated[Count, Field(ge=100, le=100_000)] = 1000
+    records: Natural = 100
+    membership_examples: Natural = 1000
+
+
 class Settings(Section):
     strategies: Some[Annotated[str, AfterValidator(_known_strategy)]] | None = None
     epsilons: Several[Epsilon] = []
@@ -140,6 +149,7 @@ class Settings(Section):
     compression: Compression | None = None
     retrieval_curve: RetrievalCurve | None = None
     influence: Influence | None = None
+    audit: Audit | None = None
     fairness: bool = True
 
     def overridden_by(self, other: Section) -> Self:
