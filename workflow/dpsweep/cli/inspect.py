@@ -9,14 +9,18 @@ from dpsweep.errors import UserError, suggest
 from dpsweep.study.model import Role
 
 
-def show_file(file: Path, kind: str, column_options: list[str], as_json: bool) -> None:
+def parse_columns(options: list[str]) -> dict[str, str]:
     columns = {}
-    for option in column_options:
+    for option in options:
         role, _, name = option.partition("=")
         if role not in get_args(Role) or not name:
             raise UserError(f"--column takes ROLE=NAME, not '{option}'. {suggest(role, get_args(Role))}")
         columns[role] = name
-    found = inspect(file, kind, columns)
+    return columns
+
+
+def show_file(file: Path, kind: str, column_options: list[str], as_json: bool) -> None:
+    found = inspect(file, kind, parse_columns(column_options))
     if as_json:
         print(json.dumps(found, ensure_ascii=False))
         return

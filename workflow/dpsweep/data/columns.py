@@ -26,6 +26,7 @@ REQUIRED = {
     "tagging": ("words", "tags"),
     "qa": ("question", "context", "answers"),
 }
+"""The inputs of each kind, and last what is predicted from them."""
 
 
 def plain(name: str) -> str:
@@ -37,24 +38,38 @@ def first_named(columns: list[str], *names: str) -> str | None:
     return next((column for name in names for column in columns if plain(column) == plain(name)), None)
 
 
+def inputs_of(kind: str) -> tuple[str, ...]:
+    return (*REQUIRED[kind][:-1], *(("text_pair",) if kind == "classification" else ()))
+
+
+def roles_of(kind: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*REQUIRED[kind], *inputs_of(kind), "language", "group", "translation")))
+
+
 @dataclass(frozen=True)
 class Roles:
     """The roles that a kind of task needs, and the columns that the user named for them."""
 
     kind: str
     named: dict[str, str] = field(default_factory=dict)
+    labelled: bool = True
+    """A file to predict on needs only the inputs."""
 
     def __post_init__(self) -> None:
         if self.kind not in REQUIRED:
             raise UserError(f"Unknown kind '{self.kind}'. {suggest(self.kind, REQUIRED)}")
+        known = roles_of(self.kind)
         for role in self.named:
-            if role not in self.all:
-                raise UserError(f"columns: {self.kind} has no role '{role}'. {suggest(role, self.all)}")
+            if role not in known:
+                raise UserError(f"columns: {self.kind} has no role '{role}'. {suggest(role, known)}")
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        return REQUIRED[self.kind] if self.labelled else REQUIRED[self.kind][:-1]
 
     @property
     def all(self) -> tuple[str, ...]:
-        pair = ("text_pair",) if self.kind == "classification" else ()
-        return (*REQUIRED[self.kind], *pair, "language", "group", "translation")
+        return roles_of(self.kind) if self.labelled else inputs_of(self.kind)
 
     def _matches(self, role: str, columns: list[str]) -> list[str]:
         if role in self.named:
@@ -65,8 +80,11 @@ class Roles:
         return [column for name in usual for column in columns if plain(column) == name]
 
     def found_in(self, columns: list[str]) -> int:
-        """How many of the required roles these column names fill."""
+        """How many of the roles that training requires these column names fill."""
         return sum(bool(self._matches(role, columns)) for role in REQUIRED[self.kind])
+
+    def filled_by(self, columns: list[str]) -> bool:
+        return all(self._matches(role, columns) for role in self.required)
 
     def resolve(self, columns: list[str], path: Path, notes: list[str]) -> dict[str, str]:
         found = {}
@@ -81,7 +99,7 @@ class Roles:
                         f"{path.name.removesuffix('.gz')}: the {role} column is '{matches[0]}', not "
                         f"'{matches[1]}'. To choose, set columns: {{{role}: NAME}}."
                     )
-            elif role in self.named or role in REQUIRED[self.kind]:
+            elif role in self.named or role in self.required:
                 shown = [column[:40] for column in columns if column][:30]
                 problem = (
                     f"has no column '{self.named[role]}' (columns.{role}). {suggest(self.named[role], shown)}"

@@ -10,7 +10,7 @@ from dpsweep.data.columns import REQUIRED, Roles, first_named
 from dpsweep.data.readers.formats import read_table
 from dpsweep.data.readers.table import Row, Table
 from dpsweep.data.tags import are_entity_tags, scheme, to_bio
-from dpsweep.data.values import BadValue, as_label, as_list, as_name, as_text, exact_text, nested
+from dpsweep.data.values import BadValue, as_label, as_list, as_name, as_text, as_words, exact_text, nested
 from dpsweep.errors import UserError
 
 
@@ -68,7 +68,7 @@ class RowReader:
         return {"text": text, "text_pair": as_text(self.cell(row, "text_pair")) or None, "label": label}
 
     def tagging(self, row: Row) -> dict[str, Any]:
-        words = [as_text(word) or exact_text(word) for word in as_list(self.cell(row, "words"))]
+        words = as_words(self.cell(row, "words"))
         tags = [as_label(tag) for tag in as_list(self.cell(row, "tags"))]
         if not words:
             raise Unusable("no words")

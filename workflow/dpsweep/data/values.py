@@ -82,6 +82,11 @@ def nested(value: Any) -> Any:
     return parsed if isinstance(parsed, list | dict) else value
 
 
+def as_words(value: Any) -> list[str]:
+    """A word that is nothing but spaces stays one."""
+    return [as_text(word) or exact_text(word) for word in as_list(value)]
+
+
 def as_list(value: Any) -> list[Any]:
     value = nested(value)
     if isinstance(value, list):

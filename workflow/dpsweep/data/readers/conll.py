@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from typing import Any
 
+from dpsweep.data.catalog import UPOS
 from dpsweep.data.columns import Roles
 from dpsweep.data.readers.table import Row, Table
+from dpsweep.data.tags import ENTITY_TAG
 from dpsweep.errors import UserError
 
 LANGUAGE_PREFIX = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*:")
@@ -25,6 +27,7 @@ def _sentences(lines: list[str], roles: Roles, table: Table) -> list[list[Line]]
         return []
     width = Counter(len(cells) for cells in certain).most_common(1)[0][0]
     tags = {cells[-1] for cells in certain} | {"#"}
+    least = len(roles.required)
     has_tabs = any("\t" in line for line in lines)
     sentences: list[list[Line]] = [[]]
     for number, (line, cells) in enumerate(zip(lines, split, strict=True), 1):
@@ -36,15 +39,28 @@ def _sentences(lines: list[str], roles: Roles, table: Table) -> list[list[Line]]
         if cells[0].startswith("#") and "\t" not in line:
             # `#` and hashtags are words too, but then the line looks like every other.
             like_a_word = len(cells) == width and "=" not in cells and not has_tabs
-            if not like_a_word or not (sentences[-1] or cells[-1] in tags):
+            if not like_a_word or not (sentences[-1] or cells[-1] in tags or width == 1):
                 continue
-        if len(cells) != width or width < 2:
+        if len(cells) != width or width < least:
             raise UserError(
-                f"{table.path}, line {number}: expected {max(width, 2)} columns, from the word to its tag, "
+                f"{table.path}, line {number}: expected {max(width, least)} columns, from the word to its tag, "
                 f"but found {len(cells)}. If words hold spaces, separate the columns with tabs."
             )
         sentences[-1].append((number, cells))
     return [sentence for sentence in sentences if sentence]
+
+
+def ends_in_tag(cells: list[str]) -> bool:
+    return len(cells) > 1 and (cells[-1] in ("O", *UPOS) or bool(ENTITY_TAG.fullmatch(cells[-1])))
+
+
+def has_a_word_per_line(lines: list[str]) -> bool:
+    """Tells CoNLL columns, with tags or without, from a sentence on each line."""
+    split = [_cells(line) for line in "\n".join(lines).strip().split("\n")]
+    words = [cells for cells in split if cells and not cells[0].startswith(("#", "-DOCSTART-"))]
+    if len({len(cells) for cells in words}) != 1:
+        return False
+    return not all(split) or any("\t" in line for line in lines) or all(map(ends_in_tag, words))
 
 
 def read_conll(lines: list[str], roles: Roles, table: Table) -> Table:

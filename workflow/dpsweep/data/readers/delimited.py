@@ -3,13 +3,14 @@
 import csv
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from dpsweep.data.readers.grid import HEADER_WITHIN, fill, note_skipped
+from dpsweep.data.readers.grid import HEADER_WITHIN, fill, header_rank, note_skipped
 from dpsweep.data.readers.table import Table
 from dpsweep.errors import UserError
 
 SEPARATORS = "\t,;|"
+NO_SEPARATOR = "\x1f"
 QUOTED = re.compile(r'"(?:[^"]|"")*"')
 Records = list[tuple[int, list[str]]]
 
@@ -25,13 +26,12 @@ class Header:
 
 
 def find_header(lines: list[str], score: Callable[[list[str]], int]) -> Header:
-    """The first of the top lines whose cells score best; of equals, one that has several cells."""
     candidates = [
         Header(number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
         for number, line in enumerate((line[:100_000].replace("\r", " ") for line in lines[:HEADER_WITHIN]), 1)
         for separator in SEPARATORS
     ]
-    return max(candidates, key=lambda header: (score(header.names), len(header.names) > 1))
+    return max(candidates, key=lambda header: header_rank(score(header.names), header.line, header.names))
 
 
 def _quoted_records(lines: list[str], header: Header, table: Table) -> Records:
@@ -81,5 +81,8 @@ def _tab_records(lines: list[str], header: Header, table: Table) -> Records:
 
 def read_delimited(lines: list[str], header: Header, table: Table) -> Table:
     note_skipped(table, (line.split(header.separator) for line in lines[: max(header.line - 1, 0)]))
+    if len(header.names) == 1 and table.name.lower().endswith(".csv"):
+        # One column does not show its separator, so a comma may be text.
+        header = replace(header, separator=NO_SEPARATOR)
     records = (_tab_records if header.separator == "\t" else _quoted_records)(lines, header, table)
     return fill(table, header.names, records, "line")

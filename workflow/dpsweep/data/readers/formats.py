@@ -6,14 +6,14 @@ from pathlib import Path
 from dpsweep.data.catalog import NLI
 from dpsweep.data.columns import REQUIRED, Roles
 from dpsweep.data.content import read_content
-from dpsweep.data.readers.conll import read_conll
+from dpsweep.data.readers.conll import ends_in_tag, has_a_word_per_line, read_conll
 from dpsweep.data.readers.conllu import read_conllu
 from dpsweep.data.readers.delimited import SEPARATORS, Header, find_header, read_delimited
 from dpsweep.data.readers.grid import fill
 from dpsweep.data.readers.imdb import is_imdb, read_imdb
 from dpsweep.data.readers.json_rows import read_json_rows
 from dpsweep.data.readers.parquet import read_parquet
-from dpsweep.data.readers.table import Table
+from dpsweep.data.readers.table import Row, Table
 from dpsweep.data.readers.text import decode, split_lines
 from dpsweep.data.readers.word_rows import join_word_rows
 from dpsweep.data.readers.xlsx import read_xlsx
@@ -29,6 +29,21 @@ UNREADABLE = {
 }
 
 
+def _is_sure_header(header: Header, lines: list[str], roles: Roles) -> bool:
+    """Without a label column to confirm it, a line of text such as `note, please` could pass for a header."""
+    if roles.found_in(header.names) == len(REQUIRED[roles.kind]):
+        return True
+    if any(line.strip() for line in lines[: header.line - 1]) or len(header.names) == 1 or ends_in_tag(header.names):
+        return False
+    return header.separator == "\t" or " " not in lines[header.line - 1].strip()
+
+
+def _read_plain_lines(lines: list[str], roles: Roles, table: Table) -> Table:
+    role = roles.required[0]
+    name = roles.named.get(role, role)
+    return table.holding([Row(f"line {number}", {name: line}) for number, line in enumerate(lines, 1)])
+
+
 def _read_text(text: str, roles: Roles, table: Table) -> Table:
     suffix = Path(table.name).suffix.lower()
     if JSON_START.match(text) or suffix in (".json", ".jsonl", ".ndjson"):
@@ -39,9 +54,16 @@ def _read_text(text: str, roles: Roles, table: Table) -> Table:
         return table
     if suffix == ".conllu" or (roles.kind == "tagging" and CONLLU_START.fullmatch(first)):
         return read_conllu(text, table)
-    by_number = all(roles.named.get(role, "").isdigit() for role in REQUIRED[roles.kind])
+    by_number = all(roles.named.get(role, "").isdigit() for role in roles.required)
     header = find_header(lines, lambda names: 0 if by_number else roles.found_in(names))
-    if not by_number and roles.found_in(header.names) == len(REQUIRED[roles.kind]):
+    has_header = not by_number and roles.filled_by(header.names)
+    if not roles.labelled and suffix != ".csv":
+        is_sure = has_header and _is_sure_header(header, lines, roles)
+        if roles.kind == "tagging" and not is_sure and has_a_word_per_line(lines):
+            return read_conll(lines, roles, table)
+        if suffix in ("", ".txt") and roles.kind != "qa" and not (is_sure or (by_number and "\t" in first)):
+            return _read_plain_lines(lines, roles, table)
+    if has_header:
         return read_delimited(lines, header, table)
     if roles.kind == "tagging" and suffix != ".csv":
         return read_conll(lines, roles, table)
@@ -66,7 +88,7 @@ def read_table(path: Path, roles: Roles, half: str | None = None) -> Table:
     for start, problem in UNREADABLE.items():
         if data.startswith(start):
             raise UserError(f"{path} is {problem}.")
-    table = Table(path)
+    table = Table(path, labelled=roles.labelled)
     if data.startswith(b"PAR1"):
         read_parquet(data, table)
     elif data.startswith(b"PK\x03\x04"):

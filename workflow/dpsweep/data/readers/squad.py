@@ -28,7 +28,7 @@ def read_squad(articles: list[Any], table: Table) -> Table:
                 del values["paragraphs"], values["qas"]
                 if question.get("is_impossible") is True:
                     values["answers"] = []
-                elif question.get("is_impossible") is False and not question.get("answers"):
+                elif table.labelled and question.get("is_impossible") is False and not question.get("answers"):
                     raise UserError(f"{table.path}, {place}: is_impossible is false, but there is no answer.")
                 rows.append(Row(place, values))
     return table.holding(rows)

@@ -22,6 +22,8 @@ class Table:
     rows: list[Row] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    labelled: bool = True
+    """A table to predict on keeps every row, blank ones too, so that predictions line up with the file."""
 
     @property
     def name(self) -> str:

@@ -5,9 +5,9 @@ import warnings
 import zipfile
 from typing import Any
 
-from dpsweep.data.columns import REQUIRED, Roles
+from dpsweep.data.columns import Roles
 from dpsweep.data.content import MAX_BYTES
-from dpsweep.data.readers.grid import HEADER_WITHIN, fill, is_blank, note_skipped
+from dpsweep.data.readers.grid import HEADER_WITHIN, fill, header_rank, is_blank, note_skipped
 from dpsweep.data.readers.table import Table
 from dpsweep.errors import UserError
 
@@ -49,11 +49,13 @@ def read_xlsx(data: bytes, roles: Roles, table: Table) -> Table:
     ]
     if not headers:
         return table
-    fitting = {title: None for title, _, names in headers if roles.found_in(names) == len(REQUIRED[roles.kind])}
+    fitting = {title: None for title, _, names in headers if roles.filled_by(names)}
     if len(fitting) > 1:
         raise UserError(f"{table.path} has data in several sheets ({', '.join(fitting)}). Keep one in each file.")
-    title, index, names = max(headers, key=lambda header: (roles.found_in(header[2]), len(header[2]) > 1))
+    title, index, names = max(headers, key=lambda header: header_rank(roles.found_in(header[2]), *header[1:]))
     rows = sheets[title]
+    while is_blank(rows[-1]):  # Formatting alone makes a row exist.
+        rows.pop()
     note_skipped(table, rows[:index])
     # Cells cannot slip sideways as in CSV, so those past the header are only remarks.
     padded = [(cells + [None] * len(names))[: len(names)] for cells in rows[index + 1 :]]
