@@ -28,4 +28,5 @@ rule all:
 include: "workflow/rules/data.smk"
 include: "workflow/rules/training.smk"
 include: "workflow/rules/analysis.smk"
+include: "workflow/rules/privacy.smk"
 include: "workflow/rules/report.smk"

@@ -90,7 +90,7 @@ def opacus_step(work: Workload, runtime: Runtime, sort: bool) -> Step:
         for start in range(0, len(indices), runtime.tokens):
             ids, mask, labels = padded(inputs, indices[start : start + runtime.tokens], padding_id, runtime.device)
             # Opacus needs a row of positions for each input, where BERT would broadcast one.
-            positions = torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
+            positions = torch.arange(ids.shape[1], device=ids.device).repeat(len(ids), 1)
             with runtime.autocast():
                 logits = module(ids, attention_mask=mask, position_ids=positions, token_type_ids=0 * ids).logits
             DPTensorFastGradientClipping(module, optimizer, example_losses(logits.float(), labels)).backward()

@@ -19,6 +19,7 @@ TIERS = [
     "training",
     "analysis",
     "report",
+    "release",
     "pipeline",
     "cli",
 ]

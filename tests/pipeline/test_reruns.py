@@ -9,7 +9,7 @@ import pytest
 
 from dpsweep import code_digest
 from dpsweep.analysis.tracin import ExampleGradients
-from dpsweep.cli.run import redraw
+from dpsweep.cli.redraw import redraw
 from dpsweep.errors import UserError
 from dpsweep.files import read_json, write_json
 from dpsweep.pipeline.graph import Graph

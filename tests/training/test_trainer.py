@@ -10,7 +10,7 @@ from dpsweep.study.settings import Training
 from dpsweep.tasks.batch import Batch
 from dpsweep.training import trainer as trainer_module
 from dpsweep.training.predict import logits_and_losses
-from dpsweep.training.resume import History, restore_state, save_state, saved_randomness
+from dpsweep.training.resume import History, restore_state, save_state
 from dpsweep.training.schedule import checkpoint_steps, evaluation_steps, rate_factor
 from support import loop, tiny
 from support.loop import relative_error
@@ -93,7 +93,7 @@ def test_ten_steps_equal_four_and_six_after_a_restart(tmp_path, private, optimiz
     assert all(trainer.advance() for _ in range(4))
     save_state(tmp_path / "state", trainer, History(seconds=3.0), {})
     assert (tmp_path / "state").stat().st_mode & 0o077 == 0
-    trainer = second.trainer(randomness=saved_randomness(tmp_path / "state"), **options)
+    trainer = second.trainer(randomness=key, **options)
     assert restore_state(tmp_path / "state", trainer) == (History(seconds=3.0), {})
     assert all(trainer.advance() for _ in range(6))
     assert torch.equal(second.weights(), trained(whole, randomness=key, **options))

@@ -7,8 +7,8 @@ from pathlib import Path
 from dpsweep.files import hash_value
 
 PACKAGE = Path(__file__).parent
-# These only decide what to run and with which settings, and settings are digested by value.
-_NOT_COUNTED = ("dpsweep.study", "dpsweep.cli")
+# These only decide what may run and with which settings, and settings are digested by value.
+_NOT_COUNTED = ("dpsweep.study", "dpsweep.cli", "dpsweep.privacy.ledger")
 
 
 def _source_file(module: str) -> Path | None:

@@ -7,7 +7,7 @@ from dpsweep.errors import UserError, suggest
 from dpsweep.study.settings import Influence
 
 
-def _sample(count: int, most: int | None) -> list[int]:
+def seeded_sample(count: int, most: int | None) -> list[int]:
     """A seeded sample, which a larger one contains."""
     return sorted(np.random.default_rng(0).permutation(count)[:most].tolist())
 
@@ -23,7 +23,7 @@ def translation_tuples(train: pd.DataFrame, settings: Influence) -> list[list[in
             "InfU needs training examples with a translation in every training language, and there are none. "
             "Name the column under 'columns: {translation: ...}', or set 'influence: {tuples: 0}'."
         )
-    return [tuples[index] for index in _sample(len(tuples), settings.tuples)]
+    return [tuples[index] for index in seeded_sample(len(tuples), settings.tuples)]
 
 
 def query_rows(held_out: pd.DataFrame, settings: Influence) -> list[int]:
@@ -33,8 +33,8 @@ def query_rows(held_out: pd.DataFrame, settings: Influence) -> list[int]:
         if name not in rows:
             raise UserError(f"no held-out example has the id '{name}'. {suggest(name, list(rows)[:20])}")
     named = [rows[name] for name in settings.test_ids]
-    return list(dict.fromkeys(named + _sample(len(held_out), settings.test_examples)))
+    return list(dict.fromkeys(named + seeded_sample(len(held_out), settings.test_examples)))
 
 
 def candidate_rows(train: pd.DataFrame, settings: Influence) -> list[int]:
-    return _sample(len(train), settings.candidates)
+    return seeded_sample(len(train), settings.candidates)

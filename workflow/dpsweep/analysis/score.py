@@ -67,7 +67,7 @@ def _translation_note(train: Split, run: Row) -> Iterator[Row]:
 
 
 def _facts(record: RunRecord) -> Row:
-    left_out = {"kind", "strategy", "settings", "guarantee", "checkpoints", "validation"}
+    left_out = {"kind", "strategy", "settings", "guarantee", "ledger_id", "checkpoints", "validation"}
     facts = record.model_dump(exclude=left_out) | {"clip_norm": record.settings.clip_norm}
     if record.guarantee:
         plan = record.guarantee.plan

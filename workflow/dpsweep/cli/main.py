@@ -95,17 +95,21 @@ def fetch(study: StudyName, data_dir: DataDir = None) -> None:
 @app.command()
 def redraw(results: Path) -> None:
     """Make the tables and figures of a results folder again, without its study, data or weights."""
-    from dpsweep.cli import run
+    from dpsweep.cli.redraw import redraw
 
-    run.redraw(results)
+    redraw(results)
 
 
 @app.command()
-def plan(study: StudyName, data_dir: DataDir = None) -> None:
-    """Check a study, and show its runs, its noise, and what would run and why."""
+def plan(
+    study: StudyName,
+    data_dir: DataDir = None,
+    trial: Annotated[bool, typer.Option(help="Time a few steps, to estimate how long training takes here.")] = True,
+) -> None:
+    """Check a study, and show its runs, its noise, its time, and what would run and why."""
     from dpsweep.cli.plan import show_plan
 
-    show_plan(study, data_dir)
+    show_plan(study, data_dir, trial)
 
 
 @app.command()
@@ -117,17 +121,56 @@ def privacy(
     epsilon: Annotated[float | None, typer.Option(help="Find the noise for this budget.")] = None,
     noise_multiplier: Annotated[float | None, typer.Option(help="Find the budget that this noise spends.")] = None,
     accountant: Accountant = Accountant.prv,
+    runs: Annotated[int, typer.Option(min=1, max=100_000, help="Epsilon is that of so many runs together.")] = 1,
+    group_size: Annotated[int, typer.Option(min=1, help="Epsilon is that of so many records at once.")] = 1,
     as_json: AsJson = False,
 ) -> None:
     """Convert between epsilon and the noise multiplier, for Poisson sampling."""
     from dpsweep.cli.privacy import convert
 
-    answer = convert(examples, batch_size, steps, delta, epsilon, noise_multiplier, accountant.value)
+    answer = convert(examples, batch_size, steps, delta, epsilon, noise_multiplier, accountant.value, runs, group_size)
+    method = "PLD" if accountant == "prv" and runs * group_size > 1 else accountant.upper()
     sentence = (
         f"Noise multiplier {answer['noise_multiplier']:.7g} spends epsilon {answer['epsilon']:.7g} at delta {delta} "
-        f"({accountant.upper()} accountant, {steps:,} steps at sampling rate {batch_size / examples:.4g})."
+        f"for {group_size} record(s) in {runs:,} run(s) "
+        f"({method} accountant, {steps:,} steps each at sampling rate {batch_size / examples:.4g})."
     )
     print(json.dumps(answer) if as_json else sentence)
+
+
+@app.command()
+def audit(study: StudyName = "demo", data_dir: DataDir = None, as_json: AsJson = False) -> None:
+    """Attack each private budget of a study with canaries, and show a lower bound beside the claimed epsilon."""
+    from dpsweep.cli.audit import audit_study
+
+    audit_study(study, data_dir, as_json)
+
+
+@app.command()
+def export(
+    run: Annotated[str, typer.Argument(help="A run's name in runs.csv, or its folder.")],
+    folder: Path,
+    allow_unprotected: Annotated[
+        bool, typer.Option("--allow-unprotected", help="Export a run of private data that had no noise.")
+    ] = False,
+) -> None:
+    """Write a run as a model that transformers loads, with its privacy statement."""
+    from dpsweep.cli.release import export_run
+
+    export_run(run, folder, allow_unprotected)
+
+
+@app.command()
+def predict(
+    run: Annotated[str, typer.Argument(help="A run's name or folder, or an exported model.")],
+    file: Path,
+    column: Columns = None,
+    output: Annotated[Path | None, typer.Option(help="A new .csv or .jsonl file. Without it, CSV is printed.")] = None,
+) -> None:
+    """Label the rows of a file."""
+    from dpsweep.cli.release import predict_file
+
+    predict_file(run, file, column or [], output)
 
 
 @app.command()

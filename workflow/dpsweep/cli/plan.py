@@ -9,14 +9,17 @@ from dpsweep.errors import UserError
 from dpsweep.pipeline.estimates import gigabytes
 from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.provenance import pending_jobs
+from dpsweep.progress import duration
 from dpsweep.study.load import find_study, load_study
 
 if TYPE_CHECKING:
     from dpsweep.pipeline.preflight import Planned
+    from dpsweep.pipeline.timing import Timing
 
 
-def open_study(name: str, data_dir: Path | None) -> Graph:
-    overrides = {"data_dir": data_dir.expanduser().resolve()} if data_dir else {}
+def open_study(name: str, data_dir: Path | None, **overrides: object) -> Graph:
+    if data_dir:
+        overrides["data_dir"] = data_dir.expanduser().resolve()
     return Graph(*load_study(find_study(name), overrides))
 
 
@@ -41,12 +44,20 @@ def _budget_row(each: "Planned") -> list[object]:
     return [*row, f"{plan.noise_multiplier:.4f}", f"{each.guarantee.epsilon_spent:.5g}", f"{plan.delta:.3g}"]
 
 
-def show_plan(name: str, data_dir: Path | None) -> None:
+def _show_time(timing: "Timing") -> None:
+    title = f"Training and testing here ({timing.device}), by a short trial: {duration(sum(timing.seconds.values()))}"
+    rows = ([*key, timing.runs[key], duration(seconds)] for key, seconds in timing.seconds.items())
+    print_table(title, ["task", "model", "strategy", "runs to do", "time, one job after another"], rows)
+
+
+def show_plan(name: str, data_dir: Path | None, trial: bool) -> None:
     from dpsweep.pipeline.preflight import Preflight
+    from dpsweep.pipeline.timing import Timing
 
     graph = open_study(name, data_dir)
     pending = pending_jobs(graph.jobs.values(), graph.root)
-    preflight = Preflight(graph, pending, rehearse=True)
+    timing = Timing(pending)
+    preflight = Preflight(graph, pending, rehearse=True, timing=timing if trial else None)
     preflight.run()
     runs: Counter[tuple[str, str, str]] = Counter()
     for cell in graph.cells:
@@ -61,6 +72,8 @@ def show_plan(name: str, data_dir: Path | None) -> None:
         print_table(f"To run: {len(pending):,} of {len(graph.jobs):,} jobs", ["stage", "jobs", "why"], rows)
     else:
         print("\nEverything is up to date.")
+    if timing.seconds:
+        _show_time(timing)
     estimates = preflight.estimates
     if estimates.disk.total():
         rows = ([part, gigabytes(size)] for part, size in estimates.disk.items() if size)

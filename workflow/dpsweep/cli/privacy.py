@@ -3,7 +3,9 @@
 import math
 
 from dpsweep.errors import UserError
-from dpsweep.privacy.accounting import Accountant, calibrate, epsilon_spent
+from dpsweep.privacy.accounting import Accountant, calibrate, epsilon_spent, search_noise
+from dpsweep.privacy.composition import composed_epsilon
+from dpsweep.privacy.plan import Mechanism
 from dpsweep.study.fields import parse_number
 
 
@@ -15,6 +17,8 @@ def convert(
     epsilon: float | None,
     noise_multiplier: float | None,
     accountant: Accountant,
+    runs: int,
+    group_size: int,
 ) -> dict[str, float]:
     try:
         delta = parse_number(delta_text)
@@ -29,6 +33,25 @@ def convert(
         raise UserError("Give either --epsilon or --noise-multiplier.")
     if not 0 < given[0] < math.inf:
         raise UserError(f"--{'noise-multiplier' if epsilon is None else 'epsilon'} must be positive and finite.")
-    mechanism = (batch_size / examples, steps, delta, accountant)
-    noise = given[0] if epsilon is None else calibrate(epsilon, *mechanism)
-    return {"epsilon": epsilon_spent(noise, *mechanism), "noise_multiplier": noise}
+    if group_size > 1 and accountant == "rdp":
+        raise UserError("The RDP accountant does not cover groups. Leave out --accountant.")
+    if group_size > examples:
+        raise UserError("--group-size cannot exceed --examples.")
+    rate, together = batch_size / examples, accountant == "prv" and runs * group_size > 1
+
+    def spend(noise: float) -> float:
+        if not together:
+            return epsilon_spent(noise, rate, steps * runs, delta, accountant)
+        spent = composed_epsilon([Mechanism(rate, noise, steps)] * runs, delta, group_size)
+        if spent == math.inf:
+            raise UserError(f"No finite epsilon is found at delta {delta:g}. Use more noise, or a larger delta.")
+        return spent
+
+    if epsilon is None:
+        noise = given[0]
+    elif together:
+        start = calibrate(epsilon / group_size, rate, steps * runs, delta, "rdp")
+        noise = search_noise(epsilon, spend, start, f"for {runs} run(s) and groups of {group_size}")
+    else:
+        noise = calibrate(epsilon, rate, steps * runs, delta, accountant)
+    return {"epsilon": spend(noise), "noise_multiplier": noise}

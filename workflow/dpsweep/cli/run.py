@@ -1,4 +1,4 @@
-"""`dpsweep run`, `fetch` and `redraw`."""
+"""`dpsweep run` and `fetch`."""
 
 import subprocess
 from pathlib import Path
@@ -6,18 +6,16 @@ from pathlib import Path
 import psutil
 
 from dpsweep.cli.plan import open_study
+from dpsweep.cli.redraw import show_results
 from dpsweep.cli.snakemake import command, run_to_the_end
-from dpsweep.code_digest import code_digest
 from dpsweep.errors import UserError
 from dpsweep.pipeline.execute import execute
 from dpsweep.pipeline.graph import Graph
-from dpsweep.pipeline.job import Job
 from dpsweep.pipeline.launch import Launch, lock_results
 from dpsweep.pipeline.preflight import Preflight
-from dpsweep.pipeline.provenance import amend, pending_jobs, read_provenance
+from dpsweep.pipeline.provenance import pending_jobs
 from dpsweep.pipeline.resources import Resources, visible_gpus
 from dpsweep.pipeline.upgrade import keep_finished
-from dpsweep.report.headline import headline
 
 # With one of these, Snakemake only reports.
 _REPORTING = ("-n", "--dry-run", "--dryrun", "--dag", "--rulegraph", "--filegraph", "--lint", "--summary", "--list")
@@ -37,7 +35,7 @@ def run_study(name: str, data_dir: Path | None, profile: str, smoke: bool, keep:
     if not _run(graph, profile, options, keep):
         return 1
     if not pending_jobs(graph.jobs.values(), graph.root):
-        _show_results(graph.root)
+        show_results(graph.root)
     return 0
 
 
@@ -47,7 +45,7 @@ def _launch(graph: Graph, memory_mb: dict[str, int], profile: str) -> Launch:
 
 
 def _run(graph: Graph, profile: str, options: list[str], keep: bool = False) -> bool:
-    with lock_results(graph.root):
+    with lock_results(graph.root, graph.private):
         if keep:
             print(f"Keeping {keep_finished(graph, graph.root):,} runs that older code made.")
         pending, memory_mb = pending_jobs(graph.jobs.values(), graph.root), {}
@@ -71,16 +69,11 @@ def _check(graph: Graph, pending: dict[str, str]) -> Preflight:
     return preflight
 
 
-def _show_results(root: Path) -> None:
-    print(f"\n{headline(root / 'tables')}\n")
-    print(f"Tables:  {(root / 'tables').resolve()}\nFigures: {(root / 'figures').resolve()}")
-
-
 def fetch_study(name: str, data_dir: Path | None) -> None:
     from dpsweep.models.store import Pretrained
 
     graph = open_study(name, data_dir)
-    with lock_results(graph.root):
+    with lock_results(graph.root, graph.private):
         for job in graph.jobs.values():
             if job.stage in ("prepare", "fetch"):
                 print(job.folder, flush=True)
@@ -88,27 +81,3 @@ def fetch_study(name: str, data_dir: Path | None) -> None:
         for each in graph.pairings:
             Pretrained(graph.root / each.model, each.source, graph.study.compute.cache_dir).weights_file()
     print(f"Everything is here. Compute nodes need {graph.root.resolve()} and {graph.study.compute.cache_dir}.")
-
-
-def redraw(root: Path) -> None:
-    """Run the last two stages again as their provenance describes them, with no study file, data or weights."""
-    tables = read_provenance(root / "tables")
-    if tables is None:
-        raise UserError(f"{root} holds no tables/provenance.json. Name the results folder of a finished study.")
-    jobs = [
-        Job(
-            "tabulate",
-            "tables",
-            "dpsweep.report.gather:tabulate",
-            "tables",
-            settings=tables["settings"],
-            inputs=tables["folders"],
-        ),
-        Job("plot", "figures", "dpsweep.report.figures:plot", "figures", inputs={"tables": "tables"}),
-    ]
-    with lock_results(root):
-        for job in jobs:
-            job.code = code_digest(job.function.partition(":")[0])
-            amend(root / job.folder, outdated=True)
-            execute(job, root)
-    _show_results(root)

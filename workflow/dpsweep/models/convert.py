@@ -1,4 +1,4 @@
-"""From transformers' checkpoints to our encoder. No other module imports transformers."""
+"""From transformers' checkpoints to our encoder."""
 
 import re
 from typing import Any
@@ -45,7 +45,7 @@ def our_name(theirs: str) -> str:
     raise UserError(f"The model has a weight that dpsweep does not know, '{theirs}'. Choose another model.")
 
 
-def _load(loader: Any, name: str, revision: str | None, **options: Any) -> Any:
+def load_pretrained(loader: Any, name: str, revision: str | None, **options: Any) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
@@ -57,7 +57,7 @@ def _load(loader: Any, name: str, revision: str | None, **options: Any) -> Any:
 
 def pretrained_tokenizer(name: str, revision: str | None) -> tuple[str, int]:
     """The text of a tokenizer.json, and the id of the unknown token."""
-    tokenizer = _load(transformers.AutoTokenizer, name, revision)
+    tokenizer = load_pretrained(transformers.AutoTokenizer, name, revision)
     # Without its files, transformers builds a tokenizer that knows only special tokens.
     if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(tokenizer.all_special_ids):
         raise UserError(f"'{name}' has no usable tokenizer. Save its tokenizer.json beside the weights.")
@@ -68,7 +68,9 @@ def pretrained_tokenizer(name: str, revision: str | None) -> tuple[str, int]:
 
 def pretrained_weights(name: str, revision: str | None, shape: Architecture) -> dict[str, Tensor]:
     """The encoder's weights under our names, with the pooler's if the checkpoint has one."""
-    model, report = _load(transformers.AutoModel, name, revision, dtype=torch.float32, output_loading_info=True)
+    model, report = load_pretrained(
+        transformers.AutoModel, name, revision, dtype=torch.float32, output_loading_info=True
+    )
     missing = sorted(report["missing_keys"])
     if absent := [key for key in missing if not key.startswith("pooler.")]:
         raise UserError(f"The checkpoint of '{name}' lacks {len(absent)} weights, such as '{absent[0]}'.")

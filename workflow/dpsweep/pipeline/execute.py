@@ -6,6 +6,7 @@ import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import validate_call
 
@@ -16,6 +17,8 @@ from dpsweep.pipeline.job import RUN, Job, map_folders
 from dpsweep.pipeline.provenance import Provenance, identity, install, read_provenance, reason_to_run, results_of
 
 STATE = ".state"
+# An export has no study file, and finds the model and the ledger through these.
+_KEEP_THEIR_PLACES = ("fetch", "statement")
 
 
 def _finished(folder: Path) -> Provenance:
@@ -29,6 +32,10 @@ def lease_folder(job: Job, root: Path) -> Path:
     return root / STATE / "leases" / hash_value(job.folder)
 
 
+def work_folder(job: Job, root: Path) -> Path:
+    return root / STATE / "work" / hash_value(job.folder)
+
+
 def _workspace(place: Path, key: str) -> Path:
     """Where a job works until it is done. What an attempt with the same identity left is kept, to resume from."""
     place.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -40,7 +47,7 @@ def _workspace(place: Path, key: str) -> Path:
 
 
 def execute(job: Job, root: Path) -> None:
-    folder, place = root / job.folder, root / STATE / "work" / hash_value(job.folder)
+    folder, place = root / job.folder, work_folder(job, root)
     # A job can outlive the Snakemake that started it, and must not meet its own duplicate.
     with lease(lease_folder(job, root)):
         earlier = {needed: _finished(root / needed) for needed in job.needs}
@@ -55,7 +62,10 @@ def execute(job: Job, root: Path) -> None:
             function = validate_call(getattr(importlib.import_module(module), name))
             inputs = map_folders(job.inputs, lambda needed: root / needed)
             device = function(**job.settings, **job.local, **inputs, out=out)
-        install(job, out, folder, earlier, parts, device=device or "CPU", seconds=round(time.monotonic() - started, 2))
+        facts: dict[str, Any] = {"device": device or "CPU", "seconds": round(time.monotonic() - started, 2)}
+        if job.stage in _KEEP_THEIR_PLACES:
+            facts["local"] = job.local
+        install(job, out, folder, earlier, parts, **facts)
         shutil.rmtree(place)
 
 

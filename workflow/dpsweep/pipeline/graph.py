@@ -31,13 +31,31 @@ class Graph:
         for _, group in groupby(self.cells, key=lambda cell: cell.pairing.name):
             cells = sorted(group, key=lambda cell: cell.tuned_by is not None)
             self.pairings.append(PairingJobs(self, cells))
+        self.statement = self._add_statement()
         self._add_report()
+
+    @property
+    def private(self) -> bool:
+        """Only catalog data under seeded noise is taken to be public."""
+        return any(each.own_data or each.privacy.randomness == "secret" for each in self.pairings)
 
     def add(self, stage: str, name: str, function: str, folder: str, **parts: Any) -> str:
         """Returns the job's folder, by which other jobs name it. Pairings may add the same job."""
         code = code_digest(f"dpsweep.{function.partition(':')[0]}")
         self.jobs.setdefault(folder, Job(stage, name, f"dpsweep.{function}", folder, code, **_plain(parts)))
         return folder
+
+    def _add_statement(self) -> str:
+        pairings = {each.pairing.name: each for each in self.pairings}
+        return self.add(
+            *("statement", "privacy", "analysis.statement:state", "privacy"),
+            settings={"subjects": {name: each.subject for name, each in pairings.items()}},
+            local={"accounts": {name: each.account for name, each in pairings.items()}},
+            inputs={
+                "data": {name: each.data["train"] for name, each in pairings.items()},
+                "runs": {name: each.runs for name, each in pairings.items()},
+            },
+        )
 
     def _add_report(self) -> None:
         settings: dict[str, Any] = {"pairings": {}}

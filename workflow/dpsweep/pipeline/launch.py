@@ -38,7 +38,11 @@ def _launch_lease(root: Path) -> Path:
 
 
 @contextmanager
-def lock_results(root: Path) -> Iterator[None]:
+def lock_results(root: Path, private: bool = False) -> Iterator[None]:
+    """A `private` folder is closed to other users before anything of the data is written to it."""
+    if private:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        root.chmod(0o700)
     with ExitStack() as stack:
         try:
             stack.enter_context(lease(_launch_lease(root), wait=False))
@@ -66,13 +70,14 @@ class Launch:
     folder: Path
     jobs: dict[str, Job]
     resources: Resources
+    private: bool = False
     locked_by_caller: bool = False
 
     @classmethod
     def of(cls, graph: Graph, resources: Resources | None = None) -> Self:
         name = hash_value([vars(job) | {"local": None} for job in graph.jobs.values()])
         resources = resources or Resources(graph.study.compute, {}, local_gpus=visible_gpus())
-        return cls(graph.root, graph.root / STATE / f"launch-{name}", graph.jobs, resources)
+        return cls(graph.root, graph.root / STATE / f"launch-{name}", graph.jobs, resources, graph.private)
 
     @classmethod
     def from_snakemake(cls, config: dict[str, Any], workflow: Any) -> Self:
@@ -161,7 +166,7 @@ class Launch:
             held = ExitStack()
             atexit.register(held.close)
             try:
-                held.enter_context(lock_results(self.root))
+                held.enter_context(lock_results(self.root, self.private))
             except UserError as error:
                 sys.exit(f"Error: {error}")
         for earlier in self.folder.parent.glob("launch-*"):

@@ -1,14 +1,17 @@
 """The jobs of one task with one model. This is where it is decided what depends on what."""
 
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dpsweep.data import corpus_sources, sources
+from dpsweep.data.columns import plain
 from dpsweep.errors import UserError
 from dpsweep.files import hash_value
-from dpsweep.pipeline.job import RUN
+from dpsweep.pipeline.analyses import add_analyses
 from dpsweep.pipeline.sources import corpus_source, model_identity, model_source, task_sources
+from dpsweep.privacy.ledger import Account
 from dpsweep.study.checks import check_pairing
 from dpsweep.study.document import KeyPath
 from dpsweep.study.grid import Budget, Cell, Pairing
@@ -41,10 +44,35 @@ class PairingJobs:
         self.privacy = self.settings.privacy.model_copy(update={"unit": self.unit})
         budgets = dict.fromkeys(cell.budget for cell in cells if cell.budget.private)
         self.plans = {each: self._add_calibrate(*each) for each in product(budgets, self.pairing.trainings)}
+        self.runs: dict[str, str] = {}
         self.rows = {cell.name: self._add_cell(cell) for cell in cells}
 
     def keys_of(self, *keys: str | int) -> KeyPath:
         return self.pairing.keys_of(self.graph.document, *keys)
+
+    @property
+    def own_data(self) -> bool:
+        return any(source.dataset is None for sources in self.sources.splits.values() for source in sources)
+
+    @cached_property
+    def account(self) -> Account:
+        privacy, study = self.privacy, self.graph.study
+        paths = [str(source.path) for source in self.sources.splits["train"] if source.path]
+        return Account(
+            folder=study.compute.ledger_dir,
+            study=study.name,
+            names=[f"name:{privacy.data_set}"] if privacy.data_set else paths,
+            unit=f"group '{plain(self.pairing.task.columns['group'])}'" if self.unit == "group" else self.unit,
+            delta=privacy.delta,
+            total_epsilon=privacy.total_epsilon,
+        )
+
+    @property
+    def subject(self) -> dict[str, Any]:
+        """What the privacy statement needs to know beside the results."""
+        names = {"task": self.pairing.task.name, "model": self.pairing.model.display_name, "kind": self.sources.kind}
+        epsilons = {run.name: cell.budget.epsilon for cell in self.cells for run in cell.runs}
+        return names | {"privacy": self.privacy, "epsilons": epsilons}
 
     def _add_prepare(self, split: str) -> str:
         task, files = self.pairing.task, self.sources.splits[split]
@@ -129,6 +157,7 @@ class PairingJobs:
         """Returns the folders that hold the cell's rows for the tables."""
         kind, folder = self.sources.kind, f"cells/{cell.name}"
         runs = self._add_training(cell)
+        self.runs |= runs
         tests = {name: self._add_evaluate(name, run) for name, run in runs.items() if "test" in self.data}
         selection = self.add(
             *("select", cell.name, "analysis.select:select", f"{folder}/select"),
@@ -145,7 +174,7 @@ class PairingJobs:
             self.add(
                 "prune", cell.name, "analysis.prune:prune", f"{folder}/prune", inputs=inputs, after=[*tests.values()]
             )
-        return {"score": scores} | self._add_analyses(cell, selection, list(runs.values()))
+        return {"score": scores} | add_analyses(self, cell, selection, list(runs.values()))
 
     def _add_training(self, cell: Cell) -> dict[str, str]:
         settings, seen = self.settings, ("train", "validation")
@@ -162,7 +191,7 @@ class PairingJobs:
         if cell.tuned_by:
             source, selection = f"cells/{cell.tuned_by}/tune", {"selection": f"cells/{cell.tuned_by}/select"}
             inputs["tuned"] = self.add("tune", cell.tuned_by, "analysis.select:tune", source, inputs=selection)
-        folders = {}
+        folders, charged = {}, cell.budget.private and self.privacy.randomness == "secret"
         for run in cell.runs:
             variants = {name: each for name, each in self.pairing.trainings.items() if run.variant in (None, name)}
             own: dict[str, Any] = {"seed": run.seed, "variants": variants}
@@ -174,7 +203,7 @@ class PairingJobs:
             folders[run.name] = self.add(
                 *("train", run.name, "training.train:train", f"runs/{run.name}/train"),
                 settings=shared | own,
-                local=self.on_device,
+                local=self.on_device | ({"account": self.account, "name": run.name} if charged else {}),
                 inputs=inputs | {"plans": plans},
             )
         return folders
@@ -182,9 +211,10 @@ class PairingJobs:
     def _add_calibrate(self, budget: Budget, variant: str) -> str:
         name = f"{self.pairing.name}_{budget.name}" + (f"_{slug(variant)}" if variant else "")
         length = self.pairing.trainings[variant].model_dump(include={"epochs", "steps", "batch_size", "clip_norm"})
+        privacy = self.privacy.model_dump(exclude={"total_epsilon", "data_set"})
         return self.add(
             *("calibrate", name, "training.calibrate:calibrate", f"plans/{name}"),
-            settings={"kind": self.sources.kind, "budget": budget, "settings": length, "privacy": self.privacy},
+            settings={"kind": self.sources.kind, "budget": budget, "settings": length, "privacy": privacy},
             inputs={"train": self.data["train"]},
         )
 
@@ -195,53 +225,3 @@ class PairingJobs:
             local=self.on_device,
             inputs={"model": self.model, "train": self.data["train"], "run": run, **test},
         )
-
-    def _add_analyses(self, cell: Cell, selection: str, runs: list[str]) -> dict[str, str]:
-        folders: dict[str, str] = {}
-        run, influence, curve = f"runs/{RUN}/train", self.settings.influence, self.settings.retrieval_curve
-
-        def add(stage: str, part: str, function: str, after: list[str] = runs, **parts: Any) -> str:
-            name = cell.name if part == stage else f"{cell.name}_{part}"
-            return self.add(
-                stage, name, function, f"cells/{cell.name}/{part}", selection=selection, after=after, **parts
-            )
-
-        if self.corpora:
-            vectors = add(
-                *("represent", "represent", "analysis.represent:represent"),
-                settings=self.layers,
-                local=self.on_device,
-                inputs={
-                    "model": self.model,
-                    "corpora": self.corpora,
-                    "train": self.data["train"],
-                    "run": run,
-                },
-            )
-            inputs = {"corpora": self.corpora, "vectors": f"runs/{RUN}/represent"}
-            folders["measure"] = add(
-                "measure",
-                "measure",
-                "analysis.measure:measure",
-                [vectors],
-                settings=self.layers,
-                inputs=inputs,
-            )
-        if curve:
-            folders["curve"] = add(
-                *("measure", "curve", "analysis.measure:measure_curve"),
-                settings={"name": curve.corpus.name, "layer": curve.layer},
-                inputs={"corpus": self.curve, "run": run},
-            )
-        if influence:
-            splits = {"train": "train"}
-            if influence.test_examples or influence.test_ids:
-                splits["held_out"] = "test" if "test" in self.data else "validation"
-            data, encoded = ({role: of[split] for role, split in splits.items()} for of in (self.data, self.encoded))
-            folders["influence"] = add(
-                *("influence", "influence", "analysis.influence:influence"),
-                settings={"settings": influence},
-                local=self.on_device,
-                inputs={"model": self.model, "data": data, "encoded": encoded, "run": run},
-            )
-        return folders

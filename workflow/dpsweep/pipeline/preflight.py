@@ -19,11 +19,16 @@ from dpsweep.pipeline.execute import execute
 from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.job import Job
 from dpsweep.pipeline.pairing import PairingJobs
+from dpsweep.pipeline.spending import planned_entries
+from dpsweep.pipeline.timing import Timing
+from dpsweep.privacy.ledger import on_data_set
+from dpsweep.privacy.statement import Together
 from dpsweep.study.document import KeyPath
+from dpsweep.study.grid import Budget
 from dpsweep.study.settings import top_layers
 from dpsweep.tasks.split import Split, load_task, selection_metric
 from dpsweep.training.calibrate import plan_guarantee
-from dpsweep.training.run import Guarantee
+from dpsweep.training.run import GUARANTEE, Guarantee
 from dpsweep.training.schedule import evaluation_steps, total_steps
 
 
@@ -41,13 +46,15 @@ class Planned:
 
 @dataclass
 class Preflight:
-    """With `rehearse`, nothing is downloaded but model configurations, and the results stay untouched."""
+    """With `rehearse`, no data or weights are downloaded, and the results stay untouched."""
 
     graph: Graph
     pending: dict[str, str]
     rehearse: bool
+    timing: Timing | None = None
     planned: list[Planned] = field(default_factory=list)
     remarks: dict[str, None] = field(default_factory=dict)
+    _guarantees: dict[PairingJobs, dict[tuple[Budget, str], Guarantee]] = field(default_factory=dict)
 
     @cached_property
     def estimates(self) -> Estimates:
@@ -57,13 +64,37 @@ class Preflight:
         with TemporaryDirectory() as scratch:
             root = Path(scratch) if self.rehearse else self.graph.root
             shapes = [self._check_model(pairing) for pairing in self.graph.pairings]
-            prepared = self._prepare(root)
+            prepared, at_hand = self._prepare(root), []
             for pairing, shape in zip(self.graph.pairings, shapes, strict=True):
                 splits = {split: root / folder for split, folder in pairing.data.items() if folder in prepared}
                 records = self._check_data(pairing, splits) if "train" in splits else _catalog_records(pairing)
                 evaluations = 1 if records is None else self._plan(pairing, records)
                 if shape is not None:
                     self.estimates.add(pairing, shape, evaluations)
+                if "train" in splits:
+                    at_hand.append((pairing, shape, splits))
+            self._check_spending({each: splits["train"] for each, _, splits in at_hand})
+            for pairing, shape, splits in at_hand:
+                try:
+                    if self.timing and shape:
+                        self.timing.add(pairing, shape, splits)
+                except UserError as error:
+                    self.remarks[f"Not timed: {error}"] = None
+
+    def _check_spending(self, trains: dict[PairingJobs, Path]) -> None:
+        charged = {each: train for each, train in trains.items() if each.privacy.randomness == "secret"}
+        new = [
+            entry
+            for each, train in charged.items()
+            for entry in planned_entries(each, train, self._guarantees[each], self.pending)
+        ]
+        for each, train in charged.items():
+            marks, name = each.account.marks(train), each.pairing.task.name
+            if on_data_set(marks, new) and (self.rehearse or each.privacy.total_epsilon):
+                with self._blame(each.keys_of("privacy", "total_epsilon"), name):
+                    after = Together.of(each.account.total_with(marks, new), each.privacy.delta)
+                remark = f"With the ledger's, task '{name}' will have {after.runs:,} private run(s): {after.outcome}."
+                self.remarks[remark] = None
 
     @contextmanager
     def _blame(self, keys: KeyPath, task: str | None = None) -> Iterator[None]:
@@ -136,17 +167,19 @@ class Preflight:
     def _plan(self, each: PairingJobs, records: int) -> int:
         """Returns the most evaluations that a run makes."""
         name, evaluations = each.pairing.task.name, 1
+        guarantees = self._guarantees[each] = {}
         for variant, settings in each.pairing.trainings.items():
             with self._blame(each.keys_of("variants", variant) if variant else each.keys_of("training"), name):
                 steps = total_steps(settings, records)
             evaluations = max(evaluations, len(evaluation_steps(settings, records, steps)))
             for budget in dict.fromkeys(cell.budget for cell in each.cells):
-                guarantee = None
                 with self._blame(each.keys_of("epsilons" if budget.epsilon else "noise_multipliers"), name):
                     if budget.private and self.rehearse:
-                        guarantee = plan_guarantee(budget, settings, each.privacy, records)
+                        guarantees[budget, variant] = plan_guarantee(budget, settings, each.privacy, records)
                     elif budget.private:
-                        execute(self.graph.jobs[each.plans[budget, variant]], self.graph.root)
+                        execute(job := self.graph.jobs[each.plans[budget, variant]], self.graph.root)
+                        guarantees[budget, variant] = Guarantee(**read_json(self.graph.root / job.folder / GUARANTEE))
+                guarantee = guarantees.get((budget, variant))
                 if (planned := Planned(name, budget.name, variant, records, steps, guarantee)) not in self.planned:
                     self.planned.append(planned)
         if each.plans and each.privacy.delta * records >= 1:

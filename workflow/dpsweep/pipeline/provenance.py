@@ -15,6 +15,7 @@ from dpsweep.training.run import DROPPED
 
 FORMAT_VERSION = 1
 FILE_NAME = "provenance.json"
+CODE_CHANGED, ONLY_IF = "code changed", "if an earlier job's result changes"
 _PACKAGES = ("numpy", "opacus", "pandas", "tokenizers", "torch", "transformers")
 
 Provenance = dict[str, Any]
@@ -71,13 +72,13 @@ def reason_to_run(job: Job, folder: Path, old: Provenance | None, results: Mappi
     if old["content"] != job.content:
         return "data or model changed"
     if job.code not in (old["code"], old.get("kept_for")):
-        return "code changed"
+        return CODE_CHANGED
     if old.get("outdated"):
         return "asked for"
     if not all((folder / name).exists() for name in old["required"]):
         return "files are missing"
     if any(needed not in results for needed in job.needs):
-        return "if an earlier job's result changes"
+        return ONLY_IF
     return None if old["inputs"] == _inputs(job, results) else "an earlier job's result changed"
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from dpsweep.study.model import Compute
 
-GPU_STAGES = ("train", "evaluate", "represent", "influence")
+GPU_STAGES = ("train", "evaluate", "represent", "influence", "audit")
 _DEFAULT_MB = {"measure": 4000} | dict.fromkeys((*GPU_STAGES, "fetch"), 8000)
-_FIRST_MINUTES = {"train": 240, "influence": 240, "represent": 120}
+_FIRST_MINUTES = {"train": 240, "influence": 240, "audit": 240, "represent": 120}
 _LONGEST_WARNING_SECONDS = 180
 
 

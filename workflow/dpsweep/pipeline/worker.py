@@ -57,6 +57,19 @@ def _import_quickly(module: str) -> None:
     gc.enable()
 
 
+def _report(error: Exception, job: Job, log: logging.Logger, log_file: Path) -> None:
+    """A reader's message, or an unforeseen one, may quote the data. It goes to the terminal, never to a log."""
+    foreseen = isinstance(error, UserError | OSError)
+    if foreseen and job.stage != "prepare":
+        log.error(explain(error) if isinstance(error, Stopped) else f"FAILED: {explain(error)}")
+        return
+    log.debug(f"FAILED with {type(error).__name__}; `dpsweep status` shows the message")
+    if not foreseen:
+        log.debug("".join(traceback.format_tb(error.__traceback__)))
+    if "SLURM_JOB_ID" not in os.environ:  # There, standard output is a log too.
+        print(f"{job.stage} {job.name}: FAILED: {explain(error)}" + ("" if foreseen else f" (see {log_file})"))
+
+
 def main(marker: Path, log_file: Path) -> int:
     """Carry out the job that is described beside `marker`."""
     order = read_json(marker.with_suffix(".json"))
@@ -74,13 +87,9 @@ def main(marker: Path, log_file: Path) -> int:
     except KeyboardInterrupt:
         return 130
     except Exception as error:
-        expected = isinstance(error, UserError | OSError)
-        cause = explain(error) if expected else f"{explain(error)} (see {log_file})"
         with suppress(OSError):
-            log.error(cause if isinstance(error, Stopped) else f"FAILED: {cause}")
-            if not expected:
-                log.debug(traceback.format_exc())
-            failure.write_text(cause, encoding="utf-8")
+            _report(error, job, log, log_file)
+            failure.write_text(explain(error), encoding="utf-8")
         return 1
     return 0
 

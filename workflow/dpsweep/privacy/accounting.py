@@ -2,10 +2,12 @@
 
 import math
 import warnings
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Literal
 
 from dpsweep.errors import UserError
+from dpsweep.privacy.plan import Mechanism
 
 Accountant = Literal["prv", "rdp"]
 
@@ -23,11 +25,20 @@ _TOLERANCE = 0.002
 _MAX_PRV_POINTS = 4_000_000
 
 
-def _rdp_epsilon(noise_multiplier: float, sampling_rate: float, steps: int, delta: float) -> float:
+def rdp_epsilon(runs: Iterable[Mechanism], delta: float) -> float:
     from opacus.accountants.analysis import rdp
 
-    curve = rdp.compute_rdp(q=sampling_rate, noise_multiplier=noise_multiplier, steps=steps, orders=_ORDERS)
-    return float(rdp.get_privacy_spent(orders=_ORDERS, rdp=curve, delta=delta)[0])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About orders at the end of their range: the bound still holds.
+        curves = (
+            rdp.compute_rdp(q=run.sampling_rate, noise_multiplier=run.noise_multiplier, steps=run.steps, orders=_ORDERS)
+            for run in runs
+        )
+        return max(float(rdp.get_privacy_spent(orders=_ORDERS, rdp=sum(curves), delta=delta)[0]), 0.0)
+
+
+def _rdp_epsilon(noise_multiplier: float, sampling_rate: float, steps: int, delta: float) -> float:
+    return rdp_epsilon([Mechanism(sampling_rate, noise_multiplier, steps)], delta)
 
 
 def _prv_epsilon(noise_multiplier: float, sampling_rate: float, steps: int, delta: float) -> float:
@@ -55,7 +66,7 @@ def epsilon_spent(
     compute = _prv_epsilon if accountant == "prv" else _rdp_epsilon
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # About orders at the end of their range: the bound still holds.
+            warnings.simplefilter("ignore")
             epsilon = compute(noise_multiplier, sampling_rate, steps, delta)
     except (ArithmeticError, RuntimeError, ValueError):
         epsilon = math.nan
@@ -68,15 +79,35 @@ def epsilon_spent(
     return max(epsilon, 0.0)
 
 
+def prv_epsilon_if_any(run: Mechanism, delta: float) -> float | None:
+    try:
+        return epsilon_spent(run.noise_multiplier, run.sampling_rate, run.steps, delta, "prv")
+    except UserError:
+        return None
+
+
+def best_epsilon(run: Mechanism, delta: float) -> float:
+    """The lower of the two accountants' upper bounds."""
+    return min(rdp_epsilon([run], delta), prv_epsilon_if_any(run, delta) or math.inf)
+
+
 def calibrate(epsilon: float, sampling_rate: float, steps: int, delta: float, accountant: Accountant) -> float:
     """The noise multiplier that spends at most `epsilon`, and within 0.2% of it."""
     # RDP is quick and a little loose, so its answer is a close start for the slower PRV search.
-    noise = calibrate(epsilon, sampling_rate, steps, delta, "rdp") if accountant == "prv" else 1.0
+    start = calibrate(epsilon, sampling_rate, steps, delta, "rdp") if accountant == "prv" else 1.0
+    mechanism = f"over {steps} steps at sampling rate {sampling_rate:.3g} and delta {delta:g}"
+    return search_noise(
+        epsilon, lambda noise: epsilon_spent(noise, sampling_rate, steps, delta, accountant), start, mechanism
+    )
+
+
+def search_noise(epsilon: float, spend: Callable[[float], float], noise: float, mechanism: str) -> float:
+    """From a first guess of `noise`. `mechanism` describes it for the refusal."""
     aim = math.log(epsilon * (1 - _TOLERANCE / 2))
     too_little, enough = 0.0, math.inf
     slope, previous = -2.0, None
     for _ in range(40):
-        spent = epsilon_spent(noise, sampling_rate, steps, delta, accountant)
+        spent = spend(noise)
         if epsilon * (1 - _TOLERANCE) <= spent <= epsilon:
             return noise
         too_little, enough = (noise, enough) if spent > epsilon else (too_little, noise)
@@ -94,7 +125,6 @@ def calibrate(epsilon: float, sampling_rate: float, steps: int, delta: float, ac
             noise = math.sqrt(too_little * enough)
         noise = min(max(float(f"{noise:.7g}"), _NOISE_RANGE[0]), _NOISE_RANGE[1])
     raise UserError(
-        f"No noise multiplier from {_NOISE_RANGE[0]:g} to {_NOISE_RANGE[1]:g} spends epsilon {epsilon:g} over "
-        f"{steps} steps at sampling rate {sampling_rate:.3g} and delta {delta:g}. "
+        f"No noise multiplier from {_NOISE_RANGE[0]:g} to {_NOISE_RANGE[1]:g} spends epsilon {epsilon:g} {mechanism}. "
         "Choose a less extreme epsilon, or give the noise multiplier directly."
     )

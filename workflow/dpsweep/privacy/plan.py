@@ -6,6 +6,15 @@ from fractions import Fraction
 
 
 @dataclass(frozen=True)
+class Mechanism:
+    """All that an accountant needs to know of a run."""
+
+    sampling_rate: float
+    noise_multiplier: float
+    steps: int
+
+
+@dataclass(frozen=True)
 class PrivacyPlan:
     """DP-SGD with Poisson sampling (Abadi et al. 2016)."""
 
@@ -19,6 +28,10 @@ class PrivacyPlan:
     @property
     def sampling_rate(self) -> float:
         return self.batch_size / self.records
+
+    @property
+    def mechanism(self) -> Mechanism:
+        return Mechanism(self.sampling_rate, self.noise_multiplier, self.steps)
 
     @property
     def noise_deviation(self) -> float:

@@ -23,6 +23,9 @@ def check_pairing(pairing: Pairing, kind: str, document: Document) -> None:
             "training",
             "stride",
         )
+    half = (training.max_length - _SPECIAL_TOKENS) // 2
+    if kind == "classification" and training.long_texts == "windows" and training.stride >= half:
+        refuse(f"windows must overlap by less than half. Use at most {half - 1}.", "training", "stride")
     for name, variant in settings.variants.items():
         for key in sorted(variant.model_fields_set & Windows.model_fields.keys()):
             refuse("variants share one encoding. Set this under 'training'.", "variants", name, key)
@@ -35,6 +38,8 @@ def check_pairing(pairing: Pairing, kind: str, document: Document) -> None:
     influence = settings.influence
     if influence and not (influence.tuples or influence.test_examples or influence.test_ids):
         refuse("there is nothing to measure. Set 'tuples', 'test_examples' or 'test_ids'.", "influence")
+    if settings.privacy.total_epsilon and settings.privacy.randomness == "seeded":
+        refuse("no budget holds with seeded noise. Remove one of the two.", "privacy", "total_epsilon")
     if settings.privacy.unit == "group" and "group" not in pairing.task.columns:
         refuse(
             f"task '{pairing.task.name}' names no group column. Add 'columns: {{group: ...}}'.",

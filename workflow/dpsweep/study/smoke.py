@@ -28,6 +28,8 @@ def cut_down(pairing: Pairing) -> Pairing:
         "noise_multipliers": [] if private else settings.noise_multipliers[:1],
         "seeds": settings.seeds[:1],
         "variants": {},
+        # Its models are thrown away, so they should not be charged to the ledger.
+        "privacy": settings.privacy.model_copy(update={"randomness": "seeded", "total_epsilon": None}),
         "training": _brief(next(iter(pairing.trainings.values()))),
         "selection": settings.selection.model_copy(update={"tune_at": None}),
     }
@@ -42,5 +44,7 @@ def cut_down(pairing: Pairing) -> Pairing:
         queries = 2 if influence.test_examples or influence.test_ids else 0
         few = {"tuples": min(influence.tuples, 2), "test_examples": queries, "test_ids": [], "candidates": 8}
         changes["influence"] = influence.model_copy(update=few | {"checkpoints": 1})
+    if audit := settings.audit:
+        changes["audit"] = audit.model_copy(update={"canaries": 100})
     task = pairing.task.model_copy(update={"limit": dict.fromkeys(SPLITS, _EXAMPLES)})
     return replace(pairing, task=task, settings=settings.model_copy(update=changes))

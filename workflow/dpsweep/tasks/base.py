@@ -51,6 +51,10 @@ class TaskKind(ABC):
         """One prediction per example, from each input's logits."""
 
     @abstractmethod
+    def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
+        """Unlabelled examples in the shape that `encode` takes."""
+
+    @abstractmethod
     def outcomes(self, examples: pd.DataFrame, predictions: Iterable[Any]) -> tuple[Iterable[str], Iterable[str]]:
         """The gold and the predicted label of everything that is scored."""
 

@@ -1,6 +1,7 @@
 """One label for a text or a pair of texts."""
 
 from collections.abc import Iterable, Sequence
+from operator import ne
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,20 @@ from dpsweep.tasks.tokenizer import Tokenizer
 
 
 def _fit(texts: list[list[int]], room: int) -> list[list[int]]:
-    """Cut from the end, the longer text first."""
+    """Cut from the end, the longer text first, as transformers does."""
     if len(texts) == 1:
         return [texts[0][:room]]
-    first = texts[0][: max(room - len(texts[1]), room // 2)]
+    share = room - room // 2 if len(texts[0]) > len(texts[1]) else room // 2
+    first = texts[0][: max(room - len(texts[1]), share)]
     return [first, texts[1][: room - len(first)]]
+
+
+def _windows(texts: list[list[int]], kept: list[list[int]], stride: int) -> list[list[list[int]]]:
+    """The longest text in overlapping windows as large as what was `kept` of it, each beside the other text."""
+    side = max(range(len(texts)), key=lambda index: (len(texts[index]), index))
+    whole, size = texts[side], len(kept[side])
+    begins = range(0, len(whole) - stride, size - stride) if size < len(whole) else [0]
+    return [[*kept[:side], whole[begin : begin + size], *kept[side + 1 :]] for begin in begins]
 
 
 class Classification(TaskKind):
@@ -31,14 +41,22 @@ class Classification(TaskKind):
         for first, second, paired, label in rows:
             frame, texts = (tokenizer.pair, [first.ids, second.ids]) if paired else (tokenizer.single, [first.ids])
             kept = _fit(texts, windows.max_length - frame.specials)
-            token_ids, type_ids, _ = frame.around(*kept)
-            encoded.append([Input(token_ids, type_ids, [0], [label], weight=1.0, truncated=kept != texts)])
+            parts = _windows(texts, kept, windows.stride) if windows.long_texts == "windows" else [kept]
+            cut = sum(map(ne, kept, texts)) > (windows.long_texts == "windows")
+            encoded.append(
+                [Input(*frame.around(*part)[:2], [0], [label], weight=1 / len(parts), truncated=cut) for part in parts]
+            )
         return encoded
 
     def decode(
         self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
     ) -> list[Any]:
-        return [self.labels[each.argmax()] for each in logits]
+        # The best sum of the windows' logits is also their best mean log-probability.
+        pooled = np.add.reduceat(np.concatenate(logits), inputs.example_bounds[:-1])
+        return [self.labels[best] for best in pooled.argmax(1)]
+
+    def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
+        return examples.assign(label=self.labels[0])
 
     def outcomes(self, examples: pd.DataFrame, predictions: Iterable[Any]) -> tuple[Iterable[str], Iterable[str]]:
         return examples["label"], predictions

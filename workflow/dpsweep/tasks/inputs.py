@@ -1,6 +1,6 @@
 """Encoded inputs. Inputs make examples, and examples make records."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import chain
@@ -89,6 +89,19 @@ class Inputs:
 
     def of_example(self, example: int) -> range:
         return range(self.example_bounds[example], self.example_bounds[example + 1])
+
+    def example(self, example: int) -> list[Input]:
+        """All that its loss needs: the spans are left out."""
+        inputs = []
+        for index in self.of_example(example):
+            tokens, targets = (slice(*bounds[index : index + 2]) for bounds in (self.token_bounds, self.target_bounds))
+            ids = self.token_ids[tokens].tolist(), self.type_ids[tokens].tolist()
+            aims = self.target_positions[targets].tolist(), self.target_labels[targets].tolist()
+            inputs.append(Input(*ids, *aims, float(self.weights[index])))
+        return inputs
+
+    def only(self, examples: Iterable[int]) -> Self:
+        return self.of([self.example(each) for each in examples])
 
 
 @dataclass

@@ -92,6 +92,9 @@ class QuestionAnswering(TaskKind):
             predictions.append("" if declined else context[begin:end].strip())
         return predictions
 
+    def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
+        return examples.assign(answers=[[]] * len(examples), answer_starts=[[]] * len(examples))
+
     def outcomes(self, examples: pd.DataFrame, predictions: Iterable[Any]) -> tuple[Iterable[str], Iterable[str]]:
         def labelled(answers: Iterable[Any]) -> list[str]:
             return [ANSWERABLE if len(answer) else UNANSWERABLE for answer in answers]

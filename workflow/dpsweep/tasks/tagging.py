@@ -56,6 +56,9 @@ class Tagging(TaskKind):
             for example in range(inputs.examples)
         ]
 
+    def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
+        return examples.assign(tags=[self.labels[:1] * len(words) for words in examples["words"]])
+
     def outcomes(self, examples: pd.DataFrame, predictions: Iterable[Any]) -> tuple[Iterable[str], Iterable[str]]:
         return chain.from_iterable(examples["tags"]), chain.from_iterable(predictions)
 

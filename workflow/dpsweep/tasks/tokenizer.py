@@ -16,14 +16,14 @@ class Tokenizer:
         self._backend.no_truncation()
         self._backend.encode_special_tokens = True  # "[SEP]" in a user's text is text.
         self.unknown_id: int = read_json(model / "model.json")["unknown_id"]
+        self.byte_level = isinstance(self._backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel)
 
     def subwords(self, texts: Sequence[str]) -> list[tokenizers.Encoding]:
         return self._backend.encode_batch(list(texts), add_special_tokens=False)
 
     def word_subwords(self, words: Sequence[str]) -> list[list[int]]:
         """At least one subword for each word, cut as it would be after a space."""
-        byte_level = isinstance(self._backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel)
-        spaced = [f" {word}" for word in words] if byte_level else words
+        spaced = [f" {word}" for word in words] if self.byte_level else words
         return [encoding.ids or [self.unknown_id] for encoding in self.subwords(spaced)]
 
     @cached_property

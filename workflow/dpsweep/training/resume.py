@@ -11,7 +11,6 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from dpsweep.files import atomic
-from dpsweep.randomness import Randomness
 from dpsweep.training.trainer import Trainer
 
 
@@ -25,25 +24,12 @@ class History:
     best_score: float | None = None
 
 
-def _metadata(path: Path) -> dict[str, str]:
-    with safe_open(path, "pt") as file:
-        return file.metadata()
-
-
-def saved_randomness(path: Path) -> Randomness:
-    return Randomness(bytes.fromhex(_metadata(path)["key"]))
-
-
 def save_state(path: Path, trainer: Trainer, history: History, best: dict[str, Tensor]) -> None:
-    """The file holds the secret key, so only its owner may read it."""
+    """The optimizer's moments can give single noisy updates away, so only the owner may read the file."""
     tensors: dict[str, Tensor] = {f"weights/{name}": value for name, value in trainer.network.trainable.items()}
     tensors |= {f"best/{name}": value for name, value in best.items()}
     tensors |= {f"moments/{index}": each.flat for index, each in enumerate(trainer.optimizer.moments)}
-    metadata = {
-        "key": trainer.randomness.key.hex(),
-        "step": str(trainer.step),
-        "history": json.dumps(vars(history)),
-    }
+    metadata = {"step": str(trainer.step), "history": json.dumps(vars(history))}
     with atomic(path) as temporary:
         save_file({name: value.detach().cpu() for name, value in tensors.items()}, temporary, metadata)
         temporary.chmod(0o600)
@@ -57,6 +43,7 @@ def restore_state(path: Path, trainer: Trainer) -> tuple[History, dict[str, Tens
     trainer.network.load_state_dict(parts["weights"], strict=False)
     for index, moment in enumerate(trainer.optimizer.moments):
         moment.flat.copy_(parts["moments"][str(index)])
-    metadata = _metadata(path)
+    with safe_open(path, "pt") as file:
+        metadata = file.metadata()
     trainer.step = int(metadata["step"])
     return History(**json.loads(metadata["history"])), parts["best"]

@@ -48,6 +48,7 @@ class RunRecord(Choice):
     seed: int
     settings: Training
     guarantee: Guarantee | None
+    ledger_id: str | None
     records: int
     steps: int
     kept_step: int | None

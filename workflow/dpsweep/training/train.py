@@ -8,6 +8,7 @@ from safetensors.numpy import save_file
 from dpsweep.files import read_json, write_json
 from dpsweep.models.source import ModelSource
 from dpsweep.models.store import Pretrained, save_trained
+from dpsweep.privacy.ledger import Account
 from dpsweep.randomness import Randomness
 from dpsweep.study.model import Compute
 from dpsweep.study.settings import Training
@@ -18,8 +19,8 @@ from dpsweep.training.device import open_runtime
 from dpsweep.training.features import Feed
 from dpsweep.training.loop import Loop
 from dpsweep.training.pooling import pool
-from dpsweep.training.resume import saved_randomness
 from dpsweep.training.schedule import checkpoint_steps, evaluation_steps
+from dpsweep.training.secret import KEY, kept_secret, ledger_id
 from dpsweep.training.trainer import Trainer
 
 _log = logging.getLogger("dpsweep")
@@ -45,12 +46,14 @@ def train(
     checkpoints: tuple[int, int] | None = None,
     curve_layer: int = 0,
     curve_corpus: Path | None = None,
+    account: Account | None = None,
+    name: str = "",
 ) -> str:
     """Train one run with `choice`, or with the one in `tuned`. `out` may hold an interrupted attempt.
 
     `plans` holds the privacy plan of each variant, and is empty without privacy.
     `checkpoints` is how many to keep and how many steps apart. Sentences of `curve_corpus` are pooled at every
-    evaluation.
+    evaluation. With secret randomness, the run is charged to `account` under `name`.
     """
     if choice is None:
         assert tuned is not None
@@ -67,7 +70,11 @@ def train(
         feeds = {split: Feed.open(encoded[split], network, pretrained, runtime, compute) for split in encoded}
         records = Records.of(feeds["train"].inputs, Split.load(task, data["train"]).records(unit))
         plan = guarantee.plan if guarantee else None
-        randomness = saved_randomness(state) if state.exists() else _fresh_randomness(guarantee, seed)
+        randomness, entry = Randomness.seeded(seed), None
+        if guarantee and guarantee.randomness == "secret":
+            assert account is not None
+            randomness = kept_secret(out)
+            account.charge(account.entry(entry := ledger_id(randomness), name, data["train"], guarantee.plan.mechanism))
         trainer = Trainer(network, feeds["train"], records, settings, choice.learning_rate, plan, randomness)
         evaluations = evaluation_steps(settings, len(records), trainer.steps)
         kept = checkpoint_steps(*checkpoints, trainer.steps) if checkpoints else []
@@ -93,6 +100,7 @@ def train(
             seed=seed,
             settings=settings,
             guarantee=guarantee,
+            ledger_id=entry,
             records=len(records),
             steps=trainer.step,
             kept_step=(loop.history.best_step or trainer.step) if done else None,
@@ -103,10 +111,7 @@ def train(
             device=runtime.name,
         )
     write_json(out / run.RECORD, record.model_dump(mode="json"))
-    state.unlink(missing_ok=True)
+    for file in (state, out / KEY):  # In this order: saved state must never meet another key.
+        file.unlink(missing_ok=True)
     _log.info(f"validation {metric} {record.kept_scores[MEAN][metric]:.3f}" if done else "diverged")
     return record.device
-
-
-def _fresh_randomness(guarantee: run.Guarantee | None, seed: int) -> Randomness:
-    return Randomness.secret() if guarantee and guarantee.randomness == "secret" else Randomness.seeded(seed)

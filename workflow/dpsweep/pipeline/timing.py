@@ -1,0 +1,51 @@
+"""The time that a study's remaining runs will take on this machine."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dpsweep.models.architecture import Architecture
+from dpsweep.pipeline.pairing import PairingJobs
+from dpsweep.study.model import Model
+from dpsweep.tasks.split import Split, load_task
+from dpsweep.training.schedule import evaluation_steps, total_steps
+
+# Starting Python and loading the model, for a run's training and its test.
+_SECONDS_TO_START = 10
+
+
+@dataclass
+class Timing:
+    """`seconds` and `runs` are by task, model and strategy. Analyses are not counted."""
+
+    pending: dict[str, str]
+    seconds: dict[tuple[str, str, str], float] = field(default_factory=dict)
+    runs: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    device: str = ""
+
+    def add(self, each: PairingJobs, shape: Architecture, folders: dict[str, Path]) -> None:
+        waiting = [(cell, run) for cell in each.cells for run in cell.runs if each.runs[run.name] in self.pending]
+        if not waiting:
+            return
+        from dpsweep.training.trial import measure_speed, sample_inputs
+
+        pairing, task = each.pairing, load_task(each.sources.kind, folders["train"])
+        splits = {name: Split.load(task, folder) for name, folder in folders.items()}
+        sizes = Counter({name: len(split.examples) for name, split in splits.items()})
+        records = int(splits["train"].records(each.unit).max()) + 1
+        # Word vectors are not read for a trial, and a subword vocabulary gives about their lengths.
+        name = Model.model_fields["vocabulary"].default if each.source.vectors else each.source.name
+        sample = sample_inputs(splits["train"], name, each.source.revision, each.settings.training)
+        compute = each.graph.study.compute
+        for strategy in dict.fromkeys(cell.strategy for cell, _ in waiting):
+            key = (pairing.task.name, pairing.model.display_name, strategy)
+            speed = measure_speed(splits["train"], sample, shape, strategy, each.settings.training, compute)
+            self.seconds[key], self.device = speed.frozen * sizes.total(), speed.device
+            for run in (run for cell, run in waiting if cell.strategy == strategy):
+                settings = pairing.trainings[next(iter(pairing.trainings)) if run.variant is None else run.variant]
+                steps = total_steps(settings, records)
+                trained = steps * settings.batch_size * sizes["train"] / records
+                predicted = len(evaluation_steps(settings, records, steps)) * sizes["validation"] + sizes["test"]
+                work = steps * speed.step + trained * speed.trained + predicted * speed.predicted
+                self.seconds[key] += _SECONDS_TO_START + work
+                self.runs[key] += 1

@@ -1,0 +1,141 @@
+"""What can be claimed of one run, as data and in plain words. It holds nothing that the guarantee leaves out."""
+
+import math
+from decimal import ROUND_CEILING, Context
+from typing import Literal
+
+from pydantic import BaseModel
+
+from dpsweep.privacy.ledger import Total
+
+FORMAT_VERSION = 1
+NEIGHBOURS = "Two training sets are neighbours if one has one record more than the other."
+SAMPLING = "Poisson: at each step, each record joins the batch independently."
+SEEDED = "The noise came from a published seed. Whoever knows it can subtract the noise, so epsilon protects nothing."
+NOT_COVERED = [
+    "Anything but the trained weights: scores, losses, counts, predictions, influence, cached features and logs.",
+    "The people in the validation and test data, and in any data set aside for tuning.",
+    "The number of training records, which is treated as public.",
+    "Settings that were chosen by looking at the training data, and the data of the pretrained model.",
+    "An attacker who exploits floating-point noise, or a generator that is not cryptographic.",
+]
+
+
+def rounded_up(epsilon: float) -> str:
+    """Three significant digits, never below what was spent."""
+    return f"{float(Context(3, ROUND_CEILING).create_decimal(repr(epsilon))):g}"
+
+
+class Together(BaseModel):
+    """Several runs on one data set, all released. Without an `epsilon`, `obstacle` says why there is no bound."""
+
+    runs: int
+    epsilon: float | None
+    delta: float
+    obstacle: str | None
+
+    @classmethod
+    def of(cls, total: Total, delta: float) -> "Together":
+        epsilon = total.epsilon if math.isfinite(total.epsilon) else None
+        return cls(runs=total.runs, epsilon=epsilon, delta=delta, obstacle=total.obstacle)
+
+    @property
+    def outcome(self) -> str:
+        if self.epsilon is None:
+            return f"no finite epsilon, because {self.obstacle or 'the accountant finds none'}"
+        return f"epsilon {rounded_up(self.epsilon)} at delta {self.delta:g}"
+
+
+class Protection(BaseModel):
+    """`group_size` is the most training examples that belong together, where they are not one record."""
+
+    privacy_unit: str
+    record: str
+    neighbours: str = NEIGHBOURS
+    sampling: str = SAMPLING
+    records: int
+    sampling_rate: float
+    steps: int
+    noise_multiplier: float
+    clip_norm: float
+    delta: float
+    epsilon_rdp: float
+    epsilon_prv: float | None
+    randomness: Literal["secret", "seeded"]
+    group_size: int | None
+    group_epsilon: float | None
+
+    @property
+    def epsilon(self) -> float:
+        """Both accountants give upper bounds, so the lower one holds."""
+        return min(self.epsilon_rdp, self.epsilon_prv or math.inf)
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [SEEDED] if self.randomness == "seeded" else []
+        if self.delta * self.records >= 1:
+            found.append(
+                f"Delta {self.delta:g} is not below 1 / {self.records:,} records, which allows for publishing "
+                "a whole record. Lower it."
+            )
+        return found
+
+    def words(self) -> list[str]:
+        prv = f" and {rounded_up(self.epsilon_prv)} by the PRV accountant" if self.epsilon_prv else ""
+        paragraphs = [
+            f"A record is {self.record}. {self.neighbours}",
+            f"At each of {self.steps:,} steps, each of the {self.records:,} records joined the batch independently "
+            f"with probability {self.sampling_rate:.4g}. Its gradient was clipped to norm {self.clip_norm:g}, and "
+            f"the sum got Gaussian noise with multiplier {self.noise_multiplier:g}.",
+            f"At delta {self.delta:g}, epsilon is at most {rounded_up(self.epsilon_rdp)} by the RDP accountant{prv}.",
+            randomness_words(self.randomness),
+        ]
+        return paragraphs + [self.group_words] * bool(self.group_size)
+
+    @property
+    def group_words(self) -> str:
+        bound = f"at most {rounded_up(self.group_epsilon)}" if self.group_epsilon else "not bounded here"
+        return (
+            f"Up to {self.group_size:,} examples belong together, as a group or as translations, and were sampled "
+            f"separately. For all of them at once, epsilon is {bound}."
+        )
+
+
+def randomness_words(randomness: str) -> str:
+    if randomness == "seeded":
+        return "Sampling, noise and dropout came from the run's seed."
+    return "Sampling, noise and dropout came from a 256-bit secret drawn by the operating system, since deleted."
+
+
+class Statement(BaseModel):
+    """Of one run. `all_runs` covers every private run on its data, and so also the choice among them."""
+
+    format: int = FORMAT_VERSION
+    run: str
+    steps_taken: int
+    protection: Protection | None
+    all_runs: Together | None
+    not_covered: list[str]
+    warnings: list[str]
+
+    def words(self) -> list[str]:
+        own = self.protection
+        if own is None:
+            return ["This model was trained without differential privacy. Its weights may reveal its training data."]
+        lead = f"The weights are ({rounded_up(own.epsilon)}, {own.delta:g})-differentially private."
+        paragraphs = [lead] * (own.randomness == "secret") + own.words()
+        if self.steps_taken < own.steps:
+            paragraphs.append(f"The run stopped after {self.steps_taken:,} steps, and is charged for all.")
+        if self.all_runs and self.all_runs.runs == 1 and self.all_runs.epsilon is not None:
+            paragraphs.append("It is the only private run known on this data, so there is no other epsilon to add.")
+        elif self.all_runs:
+            paragraphs.append(
+                f"{self.all_runs.runs:,} private run(s) on this data are known, this one included. Together they "
+                f"have {self.all_runs.outcome}. Claim that figure if this model was chosen among them, or if "
+                "others are released."
+            )
+        return paragraphs
+
+    def as_json(self) -> dict[str, object]:
+        epsilon = self.protection.epsilon if self.protection else None
+        return self.model_dump() | {"epsilon": epsilon, "words": self.words()}

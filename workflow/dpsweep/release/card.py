@@ -1,0 +1,71 @@
+"""The model card. It gives no score, count or hash, since the guarantee covers none of them."""
+
+import json
+from pathlib import Path
+
+from dpsweep import __version__
+from dpsweep.privacy.statement import Statement
+from dpsweep.release.finished import Finished
+from dpsweep.release.model import Model
+from dpsweep.report.layout import _markdown as markdown_text
+
+_PIPELINES = {"classification": "text-classification", "tagging": "token-classification", "qa": "question-answering"}
+
+
+def _reading(model: Model) -> str:
+    settings, length = model.settings, f"{model.settings.max_length} subwords"
+    if model.kind == "tagging":
+        return (
+            "Pass words with `is_split_into_words=True`, and read each tag at the word's first subword. "
+            f"Sentences over {length} were tagged in consecutive windows of whole words."
+        )
+    windows = f"windows of {length} that overlap by {settings.stride}"
+    if model.kind == "qa":
+        return f"Pass the question, then the passage. Passages were read in {windows}."
+    if settings.long_texts == "windows":
+        return f"Long texts were read in {windows}: sum their logits (`return_overflowing_tokens=True`)."
+    return f"Texts were cut at {length}, as `truncation=True` does."
+
+
+def _use(model: Model) -> list[str]:
+    command = "`dpsweep predict FOLDER FILE` labels a file"
+    if model.network.lstm is not None:
+        return [f"{command}. transformers has no class for this model, which has a BiLSTM."]
+    from dpsweep.release.hub_format import CLASSES
+
+    loader = CLASSES[model.task.readout]
+    code = [
+        f"from transformers import {loader}, AutoTokenizer\n",
+        "tokenizer = AutoTokenizer.from_pretrained(FOLDER)",
+        f"model = {loader}.from_pretrained(FOLDER)",
+    ]
+    return [f"{command}. With transformers alone:", "\n".join(["```python", *code, "```"]), _reading(model)]
+
+
+def _bullets(items: list[str]) -> str:
+    return "\n".join(f"- {markdown_text(item)}" for item in items)
+
+
+def model_card(run: Finished, model: Model, statement: Statement) -> str:
+    source, record = run.pretrained.source, run.record
+    header = {"pipeline_tag": _PIPELINES[model.kind]}
+    if model.network.lstm is None:
+        header["library_name"] = "transformers"
+    if not (Path(source.name).is_absolute() or source.vectors or source.dimensions):
+        header["base_model"] = source.name
+    base = "word vectors" if source.vectors or source.dimensions else Path(source.name).name
+    parts = [
+        "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---"]),
+        f"# {markdown_text(run.name)}",
+        *(f"> **Warning:** {markdown_text(warning)}" for warning in statement.warnings),
+        f"A {model.kind} model on {markdown_text(base)}, trained by dpsweep {__version__} with the strategy "
+        f"`{record.strategy}` and learning rate {record.learning_rate:g}.",
+        "## Use",
+        *_use(model),
+    ]
+    if model.kind != "qa":
+        parts += ["## Labels", _bullets(model.task.labels)]
+    parts += ["## Privacy", *map(markdown_text, statement.words())]
+    if statement.not_covered:
+        parts += ["Not covered:", _bullets(statement.not_covered)]
+    return "\n\n".join([*parts, "`privacy.json` holds this statement as data.\n"])

@@ -1,0 +1,81 @@
+"""A finished run, opened from its results folder alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from dpsweep.errors import UserError, suggest
+from dpsweep.files import read_json
+from dpsweep.models.source import ModelSource
+from dpsweep.models.store import Pretrained
+from dpsweep.release.model import Model
+from dpsweep.study.model import Compute
+from dpsweep.tasks.split import load_task
+from dpsweep.tasks.tokenizer import Tokenizer
+from dpsweep.training.evaluate import trained_network
+from dpsweep.training.run import DROPPED, RECORD, RunRecord, read_run
+
+_INPUT_ROLES = ("text", "text_pair", "words", "question", "context")
+
+
+@dataclass
+class Finished:
+    root: Path
+    name: str
+
+    @classmethod
+    def find(cls, run: str) -> Self:
+        """By its folder, or by its name among the results under the current folder."""
+        path = Path(run).expanduser().resolve()
+        found = [each for each in (path / "train", path) if (each / RECORD).is_file()]
+        if not found:
+            known = [file.parent for file in sorted(Path("results").glob(f"*/runs/*/train/{RECORD}"))]
+            found = [each for each in known if each.parent.name == run and not each.parts[1].endswith("+smoke")]
+            if not found:
+                names = [each.parent.name for each in known]
+                advice = suggest(run, names[:2000])[:500] if names else "Give its folder, results/<study>/runs/<run>."
+                raise UserError(f"'{run}' is no finished run. {advice}")
+        if len(found) > 1:
+            raise UserError(f"Several studies have a run '{run}'. Give its folder, such as {found[0].parent}.")
+        return cls(found[0].parents[2], found[0].parent.name)
+
+    @property
+    def folder(self) -> Path:
+        return self.root / "runs" / self.name / "train"
+
+    @cached_property
+    def record(self) -> RunRecord:
+        return read_run(self.folder)
+
+    def provenance(self, folder: Path) -> dict[str, Any]:
+        if not (folder / "provenance.json").exists():
+            raise UserError(f"{folder} holds no finished result. Finish the study with `dpsweep run`.")
+        return read_json(folder / "provenance.json")
+
+    def _input(self, *keys: str) -> Path:
+        """A folder that training read, if it is still as it was then."""
+        provenance = self.provenance(self.folder)
+        name, digest = provenance["folders"], provenance["inputs"]
+        for key in keys:
+            name, digest = name[key], digest[key]
+        if self.provenance(self.root / name)["result"] != digest:
+            raise UserError(f"{self.root / name} has changed since '{self.name}' was trained. Run the study again.")
+        return self.root / name
+
+    @cached_property
+    def pretrained(self) -> Pretrained:
+        local = self.provenance(folder := self._input("model"))["local"]
+        cache = Path(local["cache_dir"])
+        return Pretrained(folder, ModelSource(**local["source"]), cache if cache.is_dir() else Compute().cache_dir)
+
+    def model(self) -> Model:
+        if self.record.status != "done":
+            raise UserError(f"'{self.name}' diverged, and left no model. Choose a selected run from runs.csv.")
+        if (self.folder / DROPPED).exists():
+            raise UserError(f"'{self.name}' was not selected, and its weights were dropped. Choose one that was.")
+        train = self._input("data", "train")
+        task, named = load_task(self.record.kind, train), self.provenance(train)["settings"]["columns"]
+        network = trained_network(self.pretrained, task, self.folder)
+        columns = {role: name for role, name in named.items() if role in _INPUT_ROLES}
+        return Model(self.record.kind, task, self.record.settings, columns, Tokenizer(self.pretrained.folder), network)

@@ -1,0 +1,26 @@
+"""The secret key of a private run, which exists only while the run does."""
+
+from pathlib import Path
+
+from dpsweep.errors import UserError
+from dpsweep.files import atomic
+from dpsweep.randomness import Randomness
+
+KEY = ".secret-key"
+
+
+def kept_secret(workspace: Path) -> Randomness:
+    """Saved before its first use: after any kill the run draws the same noise, and so spends nothing more."""
+    if not (workspace / KEY).exists():
+        with atomic(workspace / KEY) as temporary:
+            temporary.touch(mode=0o600)
+            temporary.write_bytes(Randomness.secret().key)
+    key = (workspace / KEY).read_bytes()
+    if len(key) != 32:
+        raise UserError(f"{workspace / KEY} is damaged. Delete that folder to train this run anew.")
+    return Randomness(key)
+
+
+def ledger_id(randomness: Randomness) -> str:
+    """A name for this draw of noise, which says nothing about it."""
+    return randomness.words(2, "ledger").tobytes().hex()
