@@ -34,9 +34,22 @@ def test_privacy_converts_both_ways(cli):
     assert found["epsilon"] <= 2.101
 
 
+@pytest.mark.parametrize(("options", "epsilon"), [("--runs 10", 6.188), ("--group-size 4", 8.899)])
+def test_privacy_of_several_runs_and_of_a_group(cli, options, epsilon):
+    spent = json.loads(cli(*f"{MECHANISM} --noise-multiplier 1 {options} --json".split()))
+    assert spent["epsilon"] == pytest.approx(epsilon, rel=0.01)
+
+
+def test_privacy_finds_the_noise_for_a_budget_that_runs_share(cli):
+    found = json.loads(cli(*f"{MECHANISM} --epsilon 6.188 --runs 10 --json".split()))
+    assert found["noise_multiplier"] == pytest.approx(1, rel=0.01) and found["epsilon"] <= 6.188
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ("--epsilon 1 --group-size 2 --accountant rdp", "does not cover groups"),
+        ("--noise-multiplier 1 --group-size 500", "group as the record"),
         ("", "Give either"),
         ("--epsilon 1 --noise-multiplier 1", "Give either"),
         ("--epsilon nan", "--epsilon must be positive"),
@@ -70,7 +83,7 @@ def test_inspect(cli, tmp_path):
 def test_plan_shows_runs_noise_and_reasons_and_writes_nothing(cli, tmp_path, model):
     printed = cli("plan", write_study(tmp_path, model, seeds=[1, 2]))
     assert "2 runs in 1 cells" in printed
-    assert all(part in printed for part in ("noise multiplier", "new", "Disk still needed"))
+    assert all(part in printed for part in ("noise multiplier", "new", "by a short trial", "Disk still needed"))
     assert not (tmp_path / "results").exists()
 
 
@@ -107,9 +120,17 @@ def test_a_study_that_exceeds_the_free_space_is_refused(cli, tmp_path, model, mo
 
 def test_after_fetch_nothing_that_downloads_is_left(cli, tmp_path, model):
     cli("fetch", write_study(tmp_path, model))
-    to_run = cli("plan", "study.yaml").partition("To run")[2]
+    to_run = cli("plan", "study.yaml", "--no-trial").partition("To run")[2]
     assert "train" in to_run
     assert "fetch" not in to_run and "prepare" not in to_run
+
+
+def test_audit_trains_no_run_and_fails_when_a_claim_is_contradicted(cli, tmp_path, model, monkeypatch):
+    found = json.loads(cli("audit", write_study(tmp_path, model, strategies=["head"]), "--json"))
+    assert 0 < found["audit"][0]["lower_bound"] < found["audit"][0]["claimed_epsilon"]
+    assert not (tmp_path / "results/tiny/runs").exists()
+    monkeypatch.setattr("dpsweep.training.gradient.fill_with_noise", lambda buffer, *_: buffer.zero_())
+    assert "contradicts" in cli("audit", write_study(tmp_path, model, strategies=["head"], epsilons=[1]))
 
 
 def test_a_misspelt_study_name(cli):

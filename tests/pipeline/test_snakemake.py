@@ -74,7 +74,7 @@ def test_rust2023_with_a_tiny_model_and_little_data_runs_to_the_last_figure(tmp_
 def test_the_dry_run_of_rust2023_shows_every_job(tmp_path):
     counts = job_counts(dpsweep(tmp_path, "run", "rust2023", "-n"))
     assert (counts["train"], counts["evaluate"], counts["influence"], counts["measure"]) == (198, 198, 12, 28)
-    assert "198 runs" in dpsweep(tmp_path, "plan", "rust2023").stdout
+    assert "198 runs" in dpsweep(tmp_path, "plan", "rust2023", "--no-trial").stdout
 
 
 def test_the_demo_is_the_default_and_leaks_into_no_other_study(tmp_path, model):

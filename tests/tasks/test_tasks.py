@@ -16,6 +16,7 @@ from dpsweep.tasks.qa import QuestionAnswering
 from dpsweep.tasks.split import Split
 from dpsweep.tasks.tagging import Tagging
 from dpsweep.tasks.tokenizer import Tokenizer
+from support.tiny import LETTERS, made_up_inputs
 
 QA = QuestionAnswering(["answerable", "unanswerable"])
 
@@ -51,6 +52,32 @@ def test_texts_and_pairs_are_encoded_as_transformers_does(model, tokenizer, text
     theirs = reference(text, pair, truncation=True, max_length=16, return_token_type_ids=True)
     assert (ours.token_ids, ours.type_ids) == (theirs["input_ids"], theirs["token_type_ids"])
     assert ours.truncated == (len(text) > 16)
+
+
+@settings(derandomize=True, deadline=None)
+@given(first=st.integers(1, 40), second=st.integers(0, 40), max_length=st.integers(12, 30), stride=st.integers(0, 3))
+def test_long_texts_are_cut_as_transformers_does_or_covered_by_windows(
+    model, tokenizer, first, second, max_length, stride
+):
+    texts = [" ".join(LETTERS[:first]), " ".join(LETTERS[40 : 40 + second]) or None]
+    examples, task = pd.DataFrame({"text": texts[:1], "text_pair": texts[1:], "label": "a"}), Classification(["a"])
+    ((cut,),) = task.encode(examples, tokenizer, Windows(max_length=max_length))
+    theirs = transformers.AutoTokenizer.from_pretrained(model)(*texts, truncation=True, max_length=max_length)
+    assert cut.token_ids == theirs["input_ids"]
+    (windows,) = task.encode(examples, tokenizer, Windows(max_length=max_length, stride=stride, long_texts="windows"))
+    seen = {token for window in windows for token in window.token_ids}
+    longest, *other = (
+        set(each.ids) for each in tokenizer.subwords(sorted(filter(None, texts[::-1]), key=len, reverse=True))
+    )
+    assert longest <= seen and windows[0].truncated == any(each - seen for each in other)
+    assert max(len(window.token_ids) for window in windows) <= max_length
+    assert sum(window.weight for window in windows) == pytest.approx(1)
+
+
+def test_windows_are_pooled_by_their_mean_log_probability():
+    inputs = made_up_inputs("sequence", [[2, 2, 2], 2])
+    logits = [np.array([row]) for row in ([1.0, 0], [1.0, 0], [5.0, 8], [1.0, 0])]
+    assert Classification(["a", "b"]).decode(None, inputs, logits, Training()) == ["b", "a"]
 
 
 def test_a_special_token_in_a_text_is_text(tokenizer):

@@ -1,0 +1,128 @@
+"""What is spent on a data set is remembered, summed and stated."""
+
+import shutil
+
+import pytest
+from opacus.accountants import PRVAccountant
+
+from dpsweep.errors import UserError
+from dpsweep.files import read_json
+from dpsweep.pipeline.graph import Graph
+from dpsweep.pipeline.preflight import Preflight
+from dpsweep.privacy.ledger import read_entries
+from dpsweep.study.load import load_study
+from dpsweep.training.secret import KEY
+from dpsweep.training.trainer import Trainer
+from support.notes import private_study, write_notes
+from support.studies import POS, pending, run_here, table, write_study
+
+RUN = "notes_tiny_head_eps2_lr0.01_seed1"
+
+
+def stated(study):
+    root, _ = run_here(study, skip=("score", "tabulate", "plot", "report"))
+    return read_json(root / "privacy/statement.json")
+
+
+def in_ledger(study):
+    return stated(study)["data_sets"][0]["ledger"]
+
+
+def preflight(study):
+    Preflight(Graph(*load_study(study)), pending(study), rehearse=True).run()
+
+
+def opacus_epsilon(history):
+    accountant = PRVAccountant()
+    accountant.history = history
+    return accountant.get_epsilon(1e-5)
+
+
+def test_a_statement_gives_every_term_and_the_sum_over_the_runs(tmp_path, model):
+    root, _ = run_here(private_study(tmp_path, model, epsilons=[2, 4, "inf"], seeds=[1, 2]), skip=("plot", "report"))
+    runs = table(root, "runs").query("epsilon < inf")
+    history = [(run.noise_multiplier, 6 / 20, 4) for run in runs.itertuples()]
+    statement = read_json(root / "privacy/runs" / f"{RUN}.json")
+    expected = {"records": 20, "sampling_rate": 0.3, "steps": 4, "delta": 1e-5, "randomness": "secret"}
+    assert statement["protection"].items() >= (expected | {"record": "all rows of one group 'patient'"}).items()
+    assert statement["protection"]["epsilon_rdp"] == runs["epsilon_spent"].iloc[0]
+    assert statement["epsilon"] == pytest.approx(opacus_epsilon(history[:1]), rel=0.01)
+    assert statement["all_runs"]["epsilon"] == pytest.approx(opacus_epsilon(history), rel=0.01)
+    assert (statement["all_runs"]["runs"], statement["steps_taken"], statement["warnings"]) == (4, 4, [])
+    assert not any("labels" in item for item in statement["not_covered"])
+    assert "epsilon is unbounded" in str(read_json(root / "privacy/statement.json")["sections"])
+
+
+def test_seeded_runs_are_summed_but_not_entered_and_translations_get_their_own_epsilon(tmp_path, model):
+    statement = stated(write_study(tmp_path, model, privacy={"delta": 0.05}, compute={"ledger_dir": "ledger"}))
+    (mechanism,) = statement["mechanisms"]
+    assert mechanism["group_size"] == 2 and mechanism["group_epsilon"] > 2 * mechanism["epsilon_prv"]
+    assert [warning[:14] for warning in statement["warnings"]] == ["The noise came", "Delta 0.05 is "]
+    assert statement["data_sets"][0]["study"]["runs"] == 1
+    assert not (tmp_path / "ledger").exists()
+    (grouped,) = stated(write_study(tmp_path, model, tasks=[POS], privacy={"unit": "translation"}))["mechanisms"]
+    assert grouped["group_size"] is None
+
+
+def test_the_ledger_follows_the_data_through_deleted_results_edits_and_moves(tmp_path, model):
+    study = private_study(tmp_path, model)
+    first = in_ledger(study)
+    assert in_ledger(study) == first
+    shutil.rmtree(tmp_path / "results")
+    second = in_ledger(study)
+    assert (first["runs"], second["runs"]) == (1, 2) and second["epsilon"] > 1.2 * first["epsilon"]
+    write_notes(tmp_path / "train.csv", range(21))
+    assert in_ledger(study)["runs"] == 3
+    write_notes(tmp_path / "moved.csv", range(21), delimiter=";")
+    assert in_ledger(private_study(tmp_path, model, "moved.csv", name="another"))["runs"] == 4
+    write_notes(tmp_path / "others.csv", range(100, 120))
+    assert in_ledger(private_study(tmp_path, model, "others.csv"))["runs"] == 1
+
+
+def test_a_name_links_different_files_and_unlike_records_have_no_sum(tmp_path, model):
+    stated(private_study(tmp_path, model, privacy={"data_set": "ward"}))
+    write_notes(tmp_path / "part.csv", range(10))
+    total = in_ledger(private_study(tmp_path, model, "part.csv", privacy={"data_set": "ward", "unit": "example"}))
+    assert (total["runs"], total["epsilon"]) == (2, None)
+    assert "different records" in total["obstacle"]
+
+
+def test_a_budget_is_checked_before_the_launch_and_again_before_each_run(tmp_path, model, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    budget = {"total_epsilon": 2, "accountant": "prv"}
+    with pytest.raises(UserError, match=r"study.yaml:\d+: privacy.total_epsilon: .* 2 private run"):
+        preflight(private_study(tmp_path, model, privacy=budget, seeds=[1, 2]))
+    preflight(study := private_study(tmp_path, model, privacy=budget))
+    assert in_ledger(study)["epsilon"] <= 2
+    preflight(study)
+    write_notes(tmp_path / "train.csv", range(21))
+    for attempt in (preflight, stated):
+        with pytest.raises(UserError, match="1 are already in the ledger"):
+            attempt(study)
+    assert len(read_entries(tmp_path / "ledger")) == 1
+
+
+def test_a_run_is_charged_before_its_first_step_and_only_once_however_it_is_killed(tmp_path, model, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    study, keys = private_study(tmp_path, model, privacy={"total_epsilon": 2}), set()
+
+    def killed(trainer):
+        keys.add(trainer.randomness.key)
+        raise KeyboardInterrupt
+
+    for _ in range(2):
+        with monkeypatch.context() as broken, pytest.raises(KeyboardInterrupt):
+            broken.setattr(Trainer, "advance", killed)
+            stated(study)
+        assert len(read_entries(tmp_path / "ledger")) == len(keys) == 1
+        preflight(study)
+    (file,) = tmp_path.rglob(KEY)
+    assert file.stat().st_mode & 0o077 == 0
+    assert in_ledger(study)["runs"] == 1
+    assert not list(tmp_path.rglob(KEY))
+
+
+def test_a_damaged_entry_is_never_skipped(tmp_path):
+    (tmp_path / "a.json").write_text("{")
+    with pytest.raises(UserError, match=r"a\.json is damaged"):
+        read_entries(tmp_path)
