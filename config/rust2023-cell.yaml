@@ -1,5 +1,6 @@
 # One run of Rust and Søgaard (2023) at its real size: XLM-R base, all weights, POS, epsilon 8, their selected rate.
 name: rust2023-cell
+report: {paper: rust2023}
 
 tasks:
   - name: pos

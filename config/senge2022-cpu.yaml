@@ -1,6 +1,7 @@
 # The part of Senge et al. (2022) that one machine without a GPU finishes: a linear head on frozen BERT base,
 # for the three tagging sets that may be passed on. BERT runs once per data set; every run reads its cached output.
 name: senge2022-cpu
+report: {paper: senge2022}
 
 tasks:
   - {name: ewt, data: ewt}

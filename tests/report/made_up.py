@@ -7,7 +7,8 @@ from itertools import combinations, product
 import numpy as np
 import pandas as pd
 
-from dpsweep.report.formats import write_csv
+from dpsweep.files import write_json
+from dpsweep.report.formats import read_csv, write_csv
 
 
 def write_study(
@@ -43,6 +44,8 @@ def write_study(
             "epsilon_spent": 0.995 * epsilon if epsilon < math.inf else math.nan,
             "seconds_per_epoch": (30 if epsilon < math.inf else 20) + random.random(),
             "device": "cpu",
+            "older_code": False,
+            "untested": False,
         }
         tables["runs"].append(run)
         if done:
@@ -70,6 +73,36 @@ def write_study(
         frames["summary"] = by_cell["value"].agg(mean="mean", std="std", n="count").reset_index()
     for name, frame in frames.items():
         write_csv(frame, folder / f"{name}.csv")
+    return folder
+
+
+def edit(folder, name, change):
+    write_csv(change(read_csv(folder / f"{name}.csv")), folder / f"{name}.csv")
+
+
+def add_privacy(folder, lower_bound=0.4567891):
+    """A statement, an audit of the first run's cell, and membership scores."""
+    runs = read_csv(folder / "runs.csv")
+    cell, runs = runs.iloc[0][["task", "model", "strategy", "epsilon"]].to_dict(), runs.query("selected")
+    plan = {
+        "records": 3600,
+        "sampling_rate": 0.02,
+        "steps": 500,
+        "noise_multiplier": 1.9,
+        "clip_norm": 1,
+        "delta": 1e-5,
+    }
+    mechanism = cell | plan | {"variant": "", "runs": 2, "privacy_unit": "example", "randomness": "secret"}
+    mechanism |= {"epsilon_rdp": 1.00001, "epsilon_prv": 0.91231, "group_size": None, "group_epsilon": None}
+    sections = [{"title": "The guarantee", "paragraphs": ["A record is <one> sentence."]}]
+    statement = {"format": 1, "warnings": ["Mind the delta."], "sections": sections, "mechanisms": [mechanism]}
+    write_json(folder / "statement.json", statement)
+    audit = cell | {"variant": "", "claimed_epsilon": 0.99991, "lower_bound": lower_bound, "delta": 1e-5}
+    write_csv(pd.DataFrame([audit | {"canaries": 1000, "guesses": 100, "correct": 70}]), folder / "audit.csv")
+    keys = runs[["run", *cell, "learning_rate", "seed", "variant"]].assign(members=80, non_members=80)
+    leak = 0.2 - 0.3 / (1 + keys["epsilon"]) + 0.01 * keys["seed"]
+    scores = [keys.assign(metric="auc", value=0.5 + leak), keys.assign(metric="tpr_at_1_percent_fpr", value=leak.abs())]
+    write_csv(pd.concat(scores), folder / "membership.csv")
     return folder
 
 

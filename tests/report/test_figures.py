@@ -8,7 +8,7 @@ from dpsweep.report.drawing import style
 from dpsweep.report.figures import plot
 from dpsweep.report.formats import read_csv, write_csv
 from dpsweep.report.results import Results
-from report.made_up import write_study
+from report.made_up import add_privacy, write_study
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -26,7 +26,7 @@ def first(make, folder):
 
 def test_every_figure_is_saved_with_its_data_even_from_thin_results(tmp_path):
     options = {"rates": (1e-3, 1e-4), "seeds": (1,), "splits": ("validation",), "diverged": (1,)}
-    tables = write_study(tmp_path / "tables", corpora=("ted",), layers=(8,), **options)
+    tables = add_privacy(write_study(tmp_path / "tables", corpora=("ted",), layers=(8,), **options))
     compression = read_csv(tables / "compression.csv")
     compression.loc[compression["metric"].str.match("rsa|precision_at_10"), "value"] = math.nan
     write_csv(compression, tables / "compression.csv")
@@ -36,6 +36,7 @@ def test_every_figure_is_saved_with_its_data_even_from_thin_results(tmp_path):
     assert {path.name.split("-")[0] for path in pictures} == {
         *wanted.split(),
         "fairness",
+        "membership",
         "cka",
         "precision_at_1",
     }

@@ -58,7 +58,9 @@ def edit(path, change):
 
 def test_every_table_comes_in_three_formats_and_replaces_no_tidy_table(study):
     per_task = "accuracy macro_f1 loss settings class_distribution compression isoscore influence"
-    wanted = {f"{name}-pos" for name in [*per_task.split(), "correlations", "fairness"]}
+    wanted = {
+        f"{name}-pos" for name in [*per_task.split(), "correlations", "fairness", "cost", "worst_off", "tradeoffs"]
+    }
     assert {path.stem for path in study.glob("*.md")} == wanted | {
         "best_strategy",
         "epoch_time",

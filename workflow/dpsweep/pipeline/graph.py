@@ -16,6 +16,8 @@ from dpsweep.study.model import Study
 from dpsweep.study.names import slug
 from dpsweep.study.smoke import cut_down
 
+_SHOWN = ("batch_size", "max_length", "clip_norm", "optimizer", "schedule")
+
 
 def _plain(value: Any) -> Any:
     return json.loads(to_json(value, inf_nan_mode="strings"))
@@ -58,8 +60,9 @@ class Graph:
         )
 
     def _add_report(self) -> None:
-        settings: dict[str, Any] = {"pairings": {}}
-        inputs: dict[str, Any] = {"data": {}, "encoded": {}, "cells": {}, "baselines": {}}
+        study = {"name": self.study.name, "paper": self.study.report.paper}
+        settings: dict[str, Any] = {"study": study, "pairings": {}}
+        inputs: dict[str, Any] = {"privacy": self.statement, "data": {}, "encoded": {}, "cells": {}, "baselines": {}}
         for each in self.pairings:
             pairing = each.pairing
             cells = {cell.name: (cell.strategy, cell.budget.epsilon) for cell in each.cells}
@@ -67,6 +70,7 @@ class Graph:
                 "task": pairing.task.name,
                 "model": pairing.model.display_name,
                 "cells": cells,
+                "settings": _described(each),
             }
             inputs["data"][pairing.task.name] = each.data
             inputs["encoded"][pairing.name] = each.encoded
@@ -74,3 +78,28 @@ class Graph:
             inputs["cells"] |= each.rows
         tables = self.add("tabulate", "tables", "report.gather:tabulate", "tables", settings=settings, inputs=inputs)
         self.add("plot", "figures", "report.figures:plot", "figures", inputs={"tables": tables})
+
+
+def _described(each: PairingJobs) -> dict[str, Any]:
+    """The settings that the report shows and compares with a paper's. They may be shared, so they name no file."""
+    task, model, selection = each.pairing.task, each.pairing.model, each.settings.selection
+    by_variant: list[dict[str, Any]] = [
+        {"length": f"{training.steps} steps" if training.steps else f"{training.epochs:g} epochs"}
+        | {key.replace("_", " "): getattr(training, key) for key in _SHOWN}
+        for training in each.pairing.trainings.values()
+    ]
+    return {key: list(dict.fromkeys(variant[key] for variant in by_variant)) for key in by_variant[0]} | {
+        "data": None if each.own_data else task.data.catalog,
+        "limit on examples": [f"{count} {split}" for split, count in sorted(task.limit.items())],
+        "checkpoint": _public_name(model.name),
+        "word vectors": model.vectors and _public_name(model.vectors),
+        "seeds": len(each.settings.seeds),
+        "selection": f"top {selection.runs} runs" if selection.policy == "top_runs" else "best rate",
+        "record": each.unit,
+        "delta": each.privacy.delta,
+        "accountant": each.privacy.accountant,
+    }
+
+
+def _public_name(name: str) -> str:
+    return "local" if Path(name).is_absolute() else Path(name).name

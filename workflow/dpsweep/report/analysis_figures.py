@@ -47,7 +47,7 @@ def compression_figures(results: Results) -> Iterator[Drawing]:
                 else means
             )
             metrics = [metric for metric in [main, *COMPRESSION_METRICS] if metric in distinct(data, "metric")]
-            title = f"{task}, {keys['model']}: score and multilingual compression (mean ± SD over runs)"
+            title = f"{task}, {keys['model']}: score and multilingual compression ({results.spread(task)})"
             figure, axes = panels(title, len(metrics), 3)
             entries = {name: styles[name] for name in distinct(where(data, weights="fine-tuned"), "strategy")}
             for ax, metric in zip(axes, metrics, strict=True):
@@ -63,7 +63,7 @@ def retrieval_figures(results: Results) -> Iterator[Drawing]:
     for setup, curves in groups(finite(results.retrieval_curves), "task", "model", "strategy"):
         parts = list(groups(curves, "variant", "corpus", "layer", "metric"))
         styles = budget_looks(results.epsilons(setup["task"]))
-        title = f"{', '.join(setup.values())}: retrieval during training (mean ± SD over runs)"
+        title = f"{', '.join(setup.values())}: retrieval during training ({results.spread(setup['task'])})"
         figure, axes = panels(title, len(parts), 2)
         for ax, (keys, rows) in zip(axes, parts, strict=True):
             series(ax, rows, "step", "epsilon", styles, band=True)
@@ -101,7 +101,7 @@ def influence_figures(results: Results) -> Iterator[Drawing]:
     styles = looks(distinct(results.runs, "strategy"))
     for keys, rows in groups(finite(results.influence), "task", "model"):
         metrics = [metric for metric in INFLUENCE_METRICS if metric in distinct(rows, "metric")]
-        title = f"{', '.join(keys.values())}: influence against privacy (mean ± SD over runs)"
+        title = f"{', '.join(keys.values())}: influence against privacy ({results.spread(keys['task'])})"
         figure, axes = panels(title, len(metrics), 3)
         for ax, metric in zip(axes, metrics, strict=True):
             against_budget(ax, where(rows, metric=metric), results.epsilons(keys["task"]), "strategy", styles)
@@ -144,7 +144,7 @@ def fairness_figures(results: Results) -> Iterator[Drawing]:
             continue
         title = (
             f"{', '.join(keys.values())}: {split} loss across languages\n"
-            "(mean ± SD over runs; shaded: each run's 95% bootstrap interval)"
+            f"({results.spread(keys['task'])}; shaded: each run's 95% bootstrap interval)"
         )
         figure, axes = panels(title, len(parts), 3)
         for ax, (part, rows) in zip(axes, parts, strict=True):

@@ -1,11 +1,10 @@
 """Tables of compression, influence and fairness."""
 
-import math
 from collections.abc import Iterator
 
 import pandas as pd
 
-from dpsweep.report.cells import MISSING, SPREAD, Cell, average, cell_keys, number
+from dpsweep.report.cells import SPREAD, Cell, average, cell_keys, interval, near_one_style, number
 from dpsweep.report.labels import file_name, metric_label
 from dpsweep.report.layout import Row, Table
 from dpsweep.report.results import (
@@ -46,9 +45,7 @@ def influence_tables(results: Results) -> Iterator[Table]:
         rows = [cell_keys(cell) for cell in results.cells(keys["task"])]
         for metric in (metric for metric in INFLUENCE_METRICS if metric in distinct(influence, "metric")):
             scores = where(influence, metric=metric)
-            # InfU often differs from 1 only in a late decimal.
-            gap = 1 if metric == "influence_margin" else 1 - min(values_of(scores), default=0)
-            style = f".{min(3 - math.ceil(math.log10(max(gap, 1e-9))), 9)}f"
+            style = ".3f" if metric == "influence_margin" else near_one_style(values_of(scores))
             for row, cell in zip(rows, results.cells(keys["task"]), strict=True):
                 row[metric_label(metric)] = average(values_of(where(scores, **cell)), style)
         title = f"{keys['task']}: training data influence"
@@ -87,17 +84,13 @@ def fairness_tables(results: Results) -> Iterator[Table]:
                     runs = where(fairness, split=split, measure=measure, **cell)
                     style = "#.3g" if measure == "loss_variance" else ".3f"
                     row: Row = {"split": split, "measure": metric_label(measure), **cell_keys(cell)}
-                    row |= {"value": average(values_of(runs), style), "interval": _interval(runs, style)}
+                    row["value"] = average(values_of(runs), style)
+                    row["interval"] = interval(runs["low"].mean(), runs["high"].mean(), style)
                     worst = runs.loc[runs["worst_language"] != "", "worst_language"].value_counts(sort=False)
                     ranked = sorted(worst.items(), key=lambda item: (-item[1], item[0]))
                     rows.append(row | {"worst language": ", ".join(f"{name} ({n})" for name, n in ranked)})
         title = f"{task}: differences in loss between languages"
         yield Table(file_name("fairness", task), title, rows, ["split", "measure", *_KEYS], [SPREAD, legend])
-
-
-def _interval(runs: pd.DataFrame, style: str) -> Cell:
-    low, high = (float(runs[end].mean()) for end in ("low", "high"))
-    return Cell(MISSING if math.isnan(low) else f"{low:{style}} to {high:{style}}", {"low": low, "high": high})
 
 
 def _rows_by_weights(results: Results, task: str, columns: dict[str, pd.DataFrame]) -> list[Row]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,26 @@ def epsilon_cell(epsilon: float) -> Cell:
     return Cell(epsilon_label(epsilon), {"": epsilon})
 
 
+def round_up(epsilon: float, digits: int) -> float:
+    """To significant digits, never below what was spent."""
+    return float(Context(digits, ROUND_CEILING).create_decimal(repr(float(epsilon))))
+
+
+def upper_bound(epsilon: float) -> Cell:
+    return Cell(MISSING if math.isnan(epsilon) else epsilon_label(round_up(epsilon, 4)), {"": epsilon})
+
+
+def lower_bound(epsilon: float) -> Cell:
+    shown = float(Context(4, ROUND_FLOOR).create_decimal(repr(float(epsilon))))
+    return Cell(MISSING if math.isnan(epsilon) else epsilon_label(shown), {"": epsilon})
+
+
+def interval(low: float, high: float, style: str) -> Cell:
+    if not (math.isfinite(low) and math.isfinite(high)):
+        return Cell(MISSING, {"low": math.nan, "high": math.nan})
+    return Cell(f"{_rounded(low, style)} to {_rounded(high, style)}", {"low": low, "high": high})
+
+
 def estimate(mean: float, std: float, n: int, style: str) -> Cell:
     spread = f" ± {_rounded(std, style)}" if math.isfinite(std) else ""
     text = MISSING if math.isnan(mean) else f"{_rounded(mean, style)}{spread}"
@@ -46,9 +67,20 @@ def average(values: np.ndarray, style: str) -> Cell:
     return estimate(mean, float(values.std(ddof=1)) if len(values) > 1 else math.nan, len(values), style)
 
 
+def near_one_style(values: np.ndarray) -> str:
+    """Enough decimals for InfU, which often differs from 1 only in a late one."""
+    gap = 1 - min(values, default=0)
+    return f".{min(3 - math.ceil(math.log10(max(gap, 1e-9))), 9)}f"
+
+
 def cell_keys(cell: dict[str, Any]) -> dict[str, str | Cell]:
     """The start of a row about one model, strategy and budget."""
     return {"model": cell["model"], "strategy": cell["strategy"], "ε": epsilon_cell(cell["epsilon"])}
+
+
+def budget_first(cell: dict[str, Any]) -> dict[str, str | Cell]:
+    """The same, for a table that is ordered by budget."""
+    return {"ε": epsilon_cell(cell["epsilon"]), "model": cell["model"], "strategy": cell["strategy"]}
 
 
 def _rounded(value: float, style: str) -> str:

@@ -11,6 +11,7 @@ from dpsweep.report.layout import Row, Table
 from dpsweep.report.notes import Notes
 from dpsweep.report.results import Results, distinct, groups, values_of, where
 from dpsweep.study import names
+from dpsweep.study.model import NO_LANGUAGE
 
 
 def data_table(results: Results) -> Iterator[Table]:
@@ -19,6 +20,7 @@ def data_table(results: Results) -> Iterator[Table]:
         keys = {key: record[key] for key in ("task", "split", "language")}
         classes = (values_of(where(results.labels, **keys), "count") > 0).sum()
         counts = {"examples": record["examples"], "words": record["words"], "classes": classes or math.nan}
+        keys["language"] = "all" if keys["language"] == NO_LANGUAGE else keys["language"]
         rows.append({**keys, **{name: number(count, ",.0f") for name, count in counts.items()}})
     if rows:
         yield Table("data_statistics", "Size of the data", rows, ["task", "split", "language"])
@@ -47,7 +49,7 @@ def class_f1_tables(results: Results) -> Iterator[Table]:
         for keys, scores in groups(where(classes, split=split).sort_values("label"), "label"):
             row: Row = {"label": keys["label"], "support": number(scores["support"].max(), ",.0f")}
             # With nothing to find and nothing predicted, F1 is not 0 but undefined.
-            scores = scores[scores["support"] + scores["predictions"] > 0]
+            scores = scores[scores["support"] + scores["predictions"] != 0]
             for epsilon in results.epsilons(task):
                 cell = average(values_of(where(scores, epsilon=epsilon), "f1"), ".1%")
                 row[budget_label(epsilon)] = cell.noted(notes.on({**setup, "epsilon": epsilon}))

@@ -13,10 +13,11 @@ from dpsweep.files import atomic
 # Types go by column name, never by content: a label may look like a number, a truth value or a gap.
 _FLOATS = re.compile(
     "epsilon|epsilon_spent|learning_rate|validation_score|sampling_rate|noise_multiplier|clip_norm|delta"
-    "|seconds_per_epoch|value|mean|std|low|high|precision|recall|f1|influence"
+    "|seconds_per_epoch|value|mean|std|low|high|precision|recall|f1|influence|claimed_epsilon|lower_bound"
 )
 _INTEGERS = re.compile(
     "seed|steps|step|kept_step|records|trained_weights|n|support|predictions|count|examples|words|layer|sentences|rank"
+    "|canaries|guesses|correct|members|non_members"
 )
 # A spreadsheet runs a cell that starts like a formula; an apostrophe in front stops that.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")

@@ -1,6 +1,5 @@
 """The `tabulate` stage: the small result files of all cells as tidy tables, and the tables made from those."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,13 +8,15 @@ from typing import Any
 import pandas as pd
 from pydantic import BaseModel
 
-from dpsweep.files import read_json
+from dpsweep.files import read_json, write_json
+from dpsweep.report.cells import round_up
 from dpsweep.report.data_facts import baseline_rows, data_notes, label_rows, size_rows
 from dpsweep.report.formats import write_csv
-from dpsweep.report.run_notes import run_notes
+from dpsweep.report.results import CELL, STATEMENT, STUDY, summarise
+from dpsweep.report.run_notes import audit_notes, run_notes
 from dpsweep.report.tables import write_tables
+from dpsweep.study.model import NO_LANGUAGE
 
-CELL = ["task", "model", "strategy", "epsilon"]
 KEYS = ["run", *CELL, "learning_rate", "seed", "variant"]
 _SCORE = ["split", "language", "metric"]
 # These tables are always written, with these columns. Those of the analyses appear when they have rows.
@@ -56,19 +57,15 @@ _COLUMNS = {
 
 
 class PairingKeys(BaseModel):
-    """`cells` gives each cell's strategy and epsilon. A budget given as a noise multiplier has no epsilon yet."""
+    """`cells` gives each cell's strategy and epsilon. A budget given as a noise multiplier has no epsilon yet.
+
+    `settings` are those that the report shows and compares with a paper's. They hold no paths.
+    """
 
     task: str
     model: str
     cells: dict[str, tuple[str, float | None]]
-
-
-def _round_up(epsilon: float) -> float:
-    """To three significant digits, never below what was spent."""
-    if epsilon == 0:
-        return 0.0
-    unit = 10.0 ** (math.floor(math.log10(epsilon)) - 2)
-    return float(f"{math.ceil(epsilon / unit) * unit:.3g}")
+    settings: dict[str, Any] = {}
 
 
 def _frames(folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -82,21 +79,18 @@ def _frames(folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
 def _cell_frames(keys: dict[str, Any], folders: dict[str, Path]) -> Iterator[tuple[str, pd.DataFrame]]:
     runs = pd.read_parquet(folders["score"] / "runs.parquet")
     if keys["epsilon"] is None:
-        keys = keys | {"epsilon": _round_up(runs["epsilon_spent"].max())}
+        keys = keys | {"epsilon": round_up(runs["epsilon_spent"].max(), 3)}
     runs = runs.assign(**keys)
     yield "runs", runs
     for _, folder in sorted(folders.items()):
         for name, frame in _frames(folder):
             if name == "notes":
                 yield name, frame.assign(task=keys["task"])
+            elif name == "audit":
+                yield name, frame.assign(**keys)
             elif name != "runs":
                 rows = runs[KEYS].merge(frame, on="run", validate="one_to_many")
                 yield name, rows.assign(weights="fine-tuned") if name == "compression" else rows
-
-
-def _summary(runs: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
-    selected = scores[scores["run"].isin(runs.loc[runs["selected"], "run"])]
-    return selected.groupby([*CELL, *_SCORE], sort=False)["value"].agg(mean="mean", std="std", n="count").reset_index()
 
 
 def tabulate(
@@ -107,7 +101,10 @@ def tabulate(
     cells: dict[str, dict[str, Path]],
     baselines: dict[str, dict[str, Path]],
     out: Path,
+    study: dict[str, str | None] | None = None,
+    privacy: Path | None = None,
 ) -> None:
+    """`study` holds its name and its paper. The tables folder gets all that figures and the page are made from."""
     parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
     for task, splits in data.items():
         summaries = {split: read_json(folder / "summary.json") for split, folder in splits.items()}
@@ -125,17 +122,24 @@ def tabulate(
             )
         parts["notes"].append(pd.DataFrame({"note": list(_truncation_notes(encoded[name]))}).assign(**names))
     tables = {name: _joined(name, parts[name]) for name in {*parts, *_COLUMNS}}
-    tables["summary"] = _summary(tables["runs"], tables["scores"])
-    tables["notes"] = _joined("notes", [*parts["notes"], pd.DataFrame(run_notes(tables["runs"], tables["classes"]))])
+    tables["summary"] = summarise(tables["runs"], tables["scores"])
+    failures = pd.DataFrame(audit_notes(tables.get("audit", pd.DataFrame())))
+    about_runs = pd.DataFrame(run_notes(tables["runs"], tables["classes"]))
+    tables["notes"] = _joined("notes", [failures, *parts["notes"], about_runs])
     for name, table in tables.items():
         write_csv(table.drop_duplicates() if name == "notes" else table, out / f"{name}.csv")
+    described = [pairing.model_dump(exclude={"cells"}) for pairing in pairings.values()]
+    write_json(out / STUDY, {**(study or {}), "pairings": described})
+    if privacy:
+        write_json(out / STATEMENT, read_json(privacy / STATEMENT))
     write_tables(out)
 
 
 def _joined(name: str, frames: list[pd.DataFrame]) -> pd.DataFrame:
     filled = [frame.dropna(axis=1, how="all") for frame in frames if len(frame)]
     joined = pd.concat(filled, ignore_index=True) if filled else pd.DataFrame()
-    columns = _COLUMNS.get(name) or list(dict.fromkeys([*KEYS, *(column for frame in frames for column in frame)]))
+    keys = CELL if name == "audit" else KEYS
+    columns = _COLUMNS.get(name) or list(dict.fromkeys([*keys, *(column for frame in frames for column in frame)]))
     return joined.reindex(columns=columns)
 
 
@@ -143,5 +147,7 @@ def _truncation_notes(encoded: dict[str, Path]) -> Iterator[str]:
     for split, folder in encoded.items():
         cut = {language: count for language, count in read_json(folder / "summary.json")["truncated"].items() if count}
         if cut:
-            counts = ", ".join(f"{count:,} in {language}" for language, count in cut.items())
+            counts = ", ".join(
+                f"{n:,}" if language == NO_LANGUAGE else f"{n:,} in {language}" for language, n in cut.items()
+            )
             yield f"Some {split} examples were cut at the length limit: {counts}."

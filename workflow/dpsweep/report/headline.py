@@ -18,6 +18,6 @@ def headline(tables: Path) -> str:
         table = score_table(results, task, results.main_metric(task), [results.final_split(task)])
         parts.append(replace(table, notes=[]).text())
     parts.append(SPREAD)
-    if warnings := Notes(results).general(*results.tasks):
+    if warnings := Notes(results).warnings():
         parts.append("\n".join(["Warnings", *(f"  {one_line(warning)}" for warning in warnings)]))
     return "\n\n".join(parts)

@@ -1,6 +1,7 @@
 """What tables and figures call things."""
 
 import math
+from typing import Any
 
 from dpsweep.study.names import slug
 
@@ -16,6 +17,8 @@ _NAMES = {
     "isoscore": "IsoScore",
     "infu": "InfU",
     "infu_cosine": "InfU (cosine)",
+    "auc": "AUC",
+    "tpr_at_1_percent_fpr": "true positives at 1% false positives",
 }
 
 
@@ -34,6 +37,10 @@ def budget_label(epsilon: float) -> str:
     return f"ε={epsilon_label(epsilon)}"
 
 
+def setup_label(cell: dict[str, Any]) -> str:
+    return f"{cell['model']}, {cell['strategy']}"
+
+
 def rate_label(rate: float) -> str:
     mantissa, exponent = f"{rate:e}".split("e")
     return f"{float(mantissa):g}e{int(exponent)}"
@@ -42,3 +49,9 @@ def rate_label(rate: float) -> str:
 def file_name(what: str, *names: str) -> str:
     """No slug holds a '+', so different names never share a file."""
     return f"{what}-{'+'.join(slug(name) for name in names)}"
+
+
+def setting_label(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(setting_label, value)) or "none"
+    return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)

@@ -44,6 +44,7 @@ class Table:
     rows: list[Row]
     keys: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    highlights: dict[int, str] = field(default_factory=dict)  # the page's style for some rows, by their index
 
     def write(self, folder: Path) -> None:
         write_csv(self.numbers(), folder / f"{self.name}.csv")
@@ -65,7 +66,7 @@ class Table:
         return pd.DataFrame(columns, dtype=object)
 
     def markdown(self) -> str:
-        title, grid, right, notes = self._arrange()
+        title, grid, right, notes = self.arrange()
         lines = _padded([[_markdown(text) for text in row] for row in grid], right)
         rule = ["-" * (cell_len(text) - 1) + (":" if r else "-") for text, r in zip(lines[0], right, strict=True)]
         body = "\n".join(f"| {' | '.join(row)} |" for row in [lines[0], rule, *lines[1:]])
@@ -73,7 +74,7 @@ class Table:
 
     def latex(self) -> str:
         """A box with no float and no packages, so that it fits in any table environment."""
-        title, grid, right, notes = self._arrange()
+        title, grid, right, notes = self.arrange()
         lines = [f"% {title}", r"\begin{tabular}{@{}l@{}}"]
         lines += [rf"\begin{{tabular}}{{{''.join('r' if r else 'l' for r in right)}}}", r"\hline"]
         for index, row in enumerate(grid):
@@ -84,13 +85,13 @@ class Table:
         return "\n".join([*lines, r"\end{tabular}%", ""])
 
     def text(self) -> str:
-        title, grid, right, notes = self._arrange()
+        title, grid, right, notes = self.arrange()
         return "\n".join([title, *("  " + "  ".join(row).rstrip() for row in _padded(grid, right)), *notes])
 
     def _columns(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.rows for name in row))
 
-    def _arrange(self) -> tuple[str, list[list[str]], list[bool], list[str]]:
+    def arrange(self) -> tuple[str, list[list[str]], list[bool], list[str]]:
         """Title, header and rows, right alignment and notes. What never varies moves to the title."""
         texts = [{name: _as_cell(cell) for name, cell in row.items()} for row in self.rows]
         constant = [key for key in self.keys[:-1] if len({row[key].text for row in texts}) == 1]

@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from dpsweep.errors import UserError
+from dpsweep.files import read_json
 from dpsweep.report.formats import read_csv
 
 CELL = ["task", "model", "strategy", "epsilon"]
 COMPRESSION_METRICS = ["precision_at_1", "precision_at_10", "cka", "isoscore", "rsa"]
 INFLUENCE_METRICS = ["infu", "infu_cosine", "influence_margin"]
+MEMBERSHIP_METRICS = ["auc", "tpr_at_1_percent_fpr"]
 MAX_CLASSES = 30
+STATEMENT, STUDY = "statement.json", "study.json"
 
 # Each main metric, with the one that shows a failure which it can hide.
 _COMPANIONS = {
@@ -46,6 +49,11 @@ class Results:
         self.compression = self._read(folder / "compression.csv")
         self.retrieval_curves = self._read(folder / "retrieval_curves.csv")
         self.influence = self._read(folder / "influence.csv")
+        self.audit = self._read(folder / "audit.csv")
+        self.membership = self._read(folder / "membership.csv")
+        self.suppressed = self._read(folder / "suppressed.csv")
+        self.statement = read_json(folder / STATEMENT) if (folder / STATEMENT).is_file() else {}
+        self.study = read_json(folder / STUDY) if (folder / STUDY).is_file() else {}
         self.tasks = distinct(self.runs, "task")
 
     def _read(self, path: Path) -> pd.DataFrame:
@@ -82,6 +90,31 @@ class Results:
     def final_scores(self, task: str, metric: str) -> pd.DataFrame:
         """One row per selected run: its mean over languages, on the test split if there is one."""
         return where(self.scores, task=task, split=self.final_split(task), language="mean", metric=metric)
+
+    def run_scores(self, cell: dict[str, Any], metric: str, split: str | None = None) -> pd.Series:
+        """The mean over languages of each of a cell's selected runs, by run."""
+        split = split or self.final_split(cell["task"])
+        return by_run(where(self.scores, **cell, split=split, language="mean", metric=metric))
+
+    def ranked(self, task: str, epsilon: float) -> list[dict[str, Any]]:
+        """The cells with this budget, best on validation first."""
+        metric, means = self.main_metric(task), []
+        for cell, runs in groups(where(self.selected, task=task, epsilon=epsilon), *CELL):
+            # A model may select its runs by a metric of its own.
+            same = (runs["metric"] == metric).all()
+            scores = values_of(runs, "validation_score") if same else self.run_scores(cell, metric, "validation")
+            if len(scores):
+                means.append((scores.mean(), cell))
+        return [cell for _, cell in sorted(means, key=lambda each: -each[0])]
+
+    def repeated(self, *tasks: str) -> bool:
+        """Whether some cell has several selected runs, and so a spread."""
+        return any(len(runs) > 1 for _, runs in groups(where(self.selected, task=[*tasks]), *CELL))
+
+    def spread(self, *tasks: str) -> str:
+        """What the points and bars of a figure are."""
+        thinned = "" if where(self.suppressed, task=[*tasks], topic="languages").empty else "; small languages left out"
+        return ("mean ± SD over runs" if self.repeated(*tasks) else "one run each, so no interval") + thinned
 
     def compression_means(self, task: str) -> pd.DataFrame:
         """One row per run, or untuned model, and metric: the mean over pairs, then corpora and layers."""
@@ -132,6 +165,17 @@ def finite(frame: pd.DataFrame, column: str = "value") -> pd.DataFrame:
 def values_of(frame: pd.DataFrame, column: str = "value") -> np.ndarray:
     """A column's finite numbers."""
     return np.empty(0) if frame.empty else finite(frame, column)[column].to_numpy(dtype=float)
+
+
+def by_run(frame: pd.DataFrame) -> pd.Series:
+    """The finite values of a frame that has one row per run."""
+    return pd.Series(dtype=float) if frame.empty else finite(frame).set_index("run")["value"]
+
+
+def summarise(runs: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    selected = scores[scores["run"].isin(runs.loc[runs["selected"], "run"])]
+    by_cell = selected.groupby([*CELL, "split", "language", "metric"], sort=False)
+    return by_cell["value"].agg(mean="mean", std="std", n="count").reset_index()
 
 
 def _strict_mean(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

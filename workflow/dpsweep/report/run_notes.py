@@ -5,15 +5,32 @@ from typing import Any
 
 import pandas as pd
 
+from dpsweep.report.cells import lower_bound, upper_bound
+from dpsweep.report.labels import setup_label
+
 _CELL = ["task", "model", "strategy", "epsilon"]
 # A run has collapsed when it gives other classes under a twentieth of the predictions that they are due.
 _COLLAPSED = 0.05
+SEEDED = "Noise came from published seeds: the runs can be repeated and protect nothing."
+LARGE_DELTA = "Delta is not below 1 / the number of records, so the guarantee is weak."
 
 
 def _collapsed_to(classes: pd.DataFrame) -> str | None:
     favourite = classes.loc[classes["predictions"].idxmax()]
     others = classes.drop(index=favourite.name)
     return favourite["label"] if others["predictions"].sum() < _COLLAPSED * others["support"].sum() else None
+
+
+def audit_notes(audit: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """Addressed to the whole task, since a broken guarantee is no footnote to one score."""
+    for row in audit.to_dict("records"):
+        if row["lower_bound"] > row["claimed_epsilon"]:
+            found, claimed = lower_bound(row["lower_bound"]).text, upper_bound(row["claimed_epsilon"]).text
+            yield {
+                "task": row["task"],
+                "note": f"AUDIT FAILED for {setup_label(row)}: epsilon is at least {found} with 95% confidence, "
+                f"above the claimed {claimed}. Do not rely on the guarantee.",
+            }
 
 
 def run_notes(runs: pd.DataFrame, classes: pd.DataFrame) -> Iterator[dict[str, Any]]:
@@ -33,12 +50,6 @@ def run_notes(runs: pd.DataFrame, classes: pd.DataFrame) -> Iterator[dict[str, A
             yield place | {"note": f"Collapsed: {count} predict '{label}' almost always."}
     for task, private in runs[runs["delta"].notna()].groupby("task", sort=False):
         if (private["randomness"] == "seeded").any():
-            yield {
-                "task": task,
-                "note": "Noise came from published seeds: the runs can be repeated and protect nothing.",
-            }
+            yield {"task": task, "note": SEEDED}
         if (private["delta"] * private["records"] >= 1).any():
-            yield {
-                "task": task,
-                "note": "Delta is not below 1 / the number of records, so the guarantee is weak.",
-            }
+            yield {"task": task, "note": LARGE_DELTA}

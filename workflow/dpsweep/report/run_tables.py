@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from dpsweep.report.cells import SPREAD, average, cell_keys, number
+from dpsweep.report.cells import SPREAD, average, cell_keys, number, upper_bound
 from dpsweep.report.labels import file_name, rate_label
 from dpsweep.report.layout import Row, Table
 from dpsweep.report.results import Results, finite, groups, values_of, where
@@ -22,9 +22,9 @@ def settings_tables(results: Results) -> Iterator[Table]:
             row["selected rate (seeds)"] = "; ".join(settings)
             row["runs"] = number(len(runs), "d")
             row["diverged"] = number(len(where(runs, status="diverged")), "d")
-            row["epsilon spent"] = number(max(values_of(selected, "epsilon_spent"), default=math.nan), ".4g")
+            row["epsilon spent"] = upper_bound(max(values_of(selected, "epsilon_spent"), default=math.nan))
             rows.append(row)
-        note = "Epsilon spent is the largest of one selected run; it does not cover the choice among runs."
+        note = "Epsilon spent is the largest of one selected run, rounded up; it does not cover the choice among runs."
         title = f"{task}: selected settings"
         yield Table(file_name("settings", task), title, rows, ["model", "strategy", "ε"], [note])
 

@@ -36,7 +36,7 @@ def score_figures(results: Results) -> Iterator[Drawing]:
         if scores.empty:
             continue
         models = distinct(scores, "model")
-        title = f"{task}: {split} score against privacy (mean ± SD over runs)"
+        title = f"{task}: {split} score against privacy ({results.spread(task)})"
         figure, axes = panels(title, len(metrics) * len(models), max(len(models), 2), sharey=True)
         entries = {name: styles[name] for name in distinct(scores, "strategy")}
         for ax, (metric, model) in zip(axes, product(metrics, models), strict=True):
@@ -57,7 +57,8 @@ def language_figures(results: Results) -> Iterator[Drawing]:
             continue
         scores, styles = where(scores, language=languages), looks(languages)
         parts = list(groups(scores, "model", "strategy"))
-        figure, axes = panels(f"{task}: {split} score by language (mean ± SD over runs)", len(parts), 4, sharey=True)
+        title = f"{task}: {split} score by language ({results.spread(task)})"
+        figure, axes = panels(title, len(parts), 4, sharey=True)
         for ax, (keys, rows) in zip(axes, parts, strict=True):
             against_budget(ax, rows, results.epsilons(task), "language", styles)
             describe(ax, ", ".join(keys.values()), y=metric_label(metric))
@@ -83,7 +84,8 @@ def strategy_figure(results: Results) -> Iterator[Drawing]:
     colours = {name: look["color"] for name, look in looks(distinct(scores, "series")).items()}
     longest = max(len(line) for setup in setups for line in setup.split("\n"))
     width = len(setups) * max(0.14 * len(colours), 0.07 * longest + 0.15) + 1
-    figure, axes = panels("Score by strategy (mean ± SD over runs)", len(epsilons), 1, (width, 1.9), sharey=True)
+    title = f"Score by strategy ({results.spread(*results.tasks)})"
+    figure, axes = panels(title, len(epsilons), 1, (width, 1.9), sharey=True)
     bars = {"x": "setup", "y": "value", "hue": "series", "order": range(len(setups)), "hue_order": [*colours]}
     for ax, epsilon in zip(axes, epsilons, strict=True):
         rows = where(scores, epsilon=epsilon)
@@ -153,7 +155,7 @@ def confusion_figures(results: Results) -> Iterator[Drawing]:
 def _validation_panels(results: Results, task: str, points: pd.DataFrame, x: str, topic: str) -> Figure:
     """A panel for each model, strategy and variant, with a line for each budget."""
     parts, styles = list(groups(points, "model", "strategy", "variant")), budget_looks(results.epsilons(task))
-    title = f"{task}: validation score {topic} (mean ± SD over runs)"
+    title = f"{task}: validation score {topic} ({results.spread(task)})"
     figure, axes = panels(title, len(parts), 4, sharey=True)
     for ax, (keys, rows) in zip(axes, parts, strict=True):
         series(ax, rows, x, "epsilon", styles, band=x == "step")

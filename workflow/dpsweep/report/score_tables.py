@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from dpsweep.report.cells import SPREAD, average, epsilon_cell, estimate, number
-from dpsweep.report.labels import budget_label, file_name, metric_label
+from dpsweep.report.labels import budget_label, file_name, metric_label, setup_label
 from dpsweep.report.layout import Row, Table
 from dpsweep.report.notes import Notes
-from dpsweep.report.results import Results, distinct, groups, values_of, where
+from dpsweep.report.results import Results, distinct, where
 from dpsweep.report.statistics import welch_p
 
 SPLITS = ["validation", "test"]
@@ -54,32 +54,20 @@ def best_strategy_table(results: Results) -> Iterator[Table]:
     notes, rows, compared = Notes(results), [], []
     for task in results.tasks:
         metric, split = results.main_metric(task), results.final_split(task)
-        scores, sign = results.final_scores(task, metric), -1 if metric == "loss" else 1
         for epsilon in results.epsilons(task):
-            candidates = [
-                (sign * validation.mean(), cell, runs)
-                for cell, runs in groups(
-                    where(results.selected, task=task, epsilon=epsilon),
-                    "task",
-                    "model",
-                    "strategy",
-                    "epsilon",
-                )
-                if len(validation := values_of(runs, "validation_score"))
-            ]
-            if len(candidates) < 2:
+            top = results.ranked(task, epsilon)[:2]
+            if len(top) < 2:
                 continue
-            top = sorted(candidates, key=lambda candidate: -candidate[0])[:2]
-            samples = [values_of(where(scores, **cell)) for _, cell, _ in top]
+            samples = [results.run_scores(cell, metric).to_numpy() for cell in top]
             row: Row = {"task": task, "metric": f"{split} {metric_label(metric)}", "ε": epsilon_cell(epsilon)}
-            for place, (_, cell, _), sample in zip(("best", "second"), top, samples, strict=True):
-                row[place] = f"{cell['model']}, {cell['strategy']}"
+            for place, cell, sample in zip(("best", "second"), top, samples, strict=True):
+                row[place] = setup_label(cell)
                 row[f"{place} score"] = average(sample, _style(metric)).noted(notes.on(cell))
-            margin = sign * (samples[0].mean() - samples[1].mean()) if all(map(len, samples)) else math.nan
+            margin = samples[0].mean() - samples[1].mean() if all(map(len, samples)) else math.nan
             p = welch_p(*samples)
             row |= {"margin": number(margin, "+" + _style(metric)), "p": number(p, ".2g")}
             row["told apart"] = _verdict(samples, margin, p)
-            if any(runs["seed"].duplicated().any() for _, _, runs in top):
+            if any(where(results.selected, **cell)["seed"].duplicated().any() for cell in top):
                 row["p"] = number(p, ".2g").noted(["Some of these runs share a seed, so p is only a guide."])
             rows.append(row)
             compared.append(task)
@@ -94,7 +82,7 @@ def best_strategy_table(results: Results) -> Iterator[Table]:
             title,
             rows,
             ["task", "metric", "ε"],
-            [SPREAD, legend, *notes.general(*set(compared))],
+            [SPREAD, legend, *notes.general(*dict.fromkeys(compared))],
         )
 
 

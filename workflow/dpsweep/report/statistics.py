@@ -1,12 +1,51 @@
-"""The two significance tests of the report. Each gives NaN where the runs cannot support it."""
+"""The tests and intervals of the report. Each says nothing where the runs cannot support it."""
 
 import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from dpsweep.report.results import CELL, Results, finite, where
+
+
+class Estimate(NamedTuple):
+    """A value with its 95% interval, which is unbounded when there are too few runs."""
+
+    value: float = math.nan
+    low: float = -math.inf
+    high: float = math.inf
+
+
+def difference(a: ArrayLike, b: ArrayLike, *, min_runs: int = 2, comparisons: int = 1) -> Estimate:
+    """The mean of `a` minus that of `b`, with Welch's interval, widened by Bonferroni's rule for `comparisons`."""
+    a, b = np.asarray(a, dtype=float), np.asarray(b, dtype=float)
+    value = float(a.mean() - b.mean()) if len(a) and len(b) else math.nan
+    if min(len(a), len(b)) < min_runs:
+        return Estimate(value)
+    if not (np.ptp(a) or np.ptp(b)):
+        return Estimate(value, value, value)
+    first, second = a.var(ddof=1) / len(a), b.var(ddof=1) / len(b)
+    freedom = (first + second) ** 2 / (first**2 / (len(a) - 1) + second**2 / (len(b) - 1))
+    reach = float(stats.t.isf(0.025 / comparisons, freedom) * math.sqrt(first + second))
+    return Estimate(value, value - reach, value + reach)
+
+
+def extreme(choose: Callable[..., float], estimates: Iterable[Estimate]) -> Estimate:
+    """The `min` or `max` of several quantities, with the bounds that theirs imply."""
+    values, lows, highs = zip(*estimates, strict=True)
+    return Estimate(math.nan if np.isnan(values).any() else choose(values), choose(lows), choose(highs))
+
+
+def correlation(x: np.ndarray, y: np.ndarray, *, min_runs: int) -> Estimate:
+    """Pearson's r, with Fisher's interval."""
+    r = linear_fit(x, y)["r"]
+    if math.isnan(r) or len(x) < min_runs:
+        return Estimate(r)
+    return Estimate(r, *stats.pearsonr(x, y).confidence_interval())
 
 
 def welch_p(a: np.ndarray, b: np.ndarray) -> float:

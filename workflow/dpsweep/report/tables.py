@@ -9,11 +9,15 @@ from dpsweep.report.analysis_tables import (
     influence_tables,
 )
 from dpsweep.report.class_tables import class_f1_tables, confusion_tables, data_table, distribution_tables
+from dpsweep.report.cost import cost_tables, worst_off_tables
+from dpsweep.report.papers.tables import claims_table, published_tables
+from dpsweep.report.privacy_tables import audit_table, mechanisms_table, membership_table
 from dpsweep.report.results import Results
 from dpsweep.report.run_tables import epoch_time_table, settings_tables
 from dpsweep.report.score_tables import best_strategy_table, score_tables
+from dpsweep.report.tradeoffs import tradeoff_tables
 
-_MAKERS = [
+MAKERS = [
     score_tables,
     best_strategy_table,
     settings_tables,
@@ -26,12 +30,20 @@ _MAKERS = [
     influence_tables,
     correlation_tables,
     fairness_tables,
+    cost_tables,
+    worst_off_tables,
+    tradeoff_tables,
+    mechanisms_table,
+    audit_table,
+    membership_table,
+    claims_table,
+    published_tables,
 ]
 
 
 def write_tables(folder: Path) -> None:
     """Add every table that the tidy CSVs in `folder` have data for, as CSV, Markdown and LaTeX."""
     results = Results(folder)
-    for make in _MAKERS:
+    for make in MAKERS:
         for table in make(results):
             table.write(folder)

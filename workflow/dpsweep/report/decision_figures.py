@@ -1,0 +1,67 @@
+"""Figures for choosing a budget: the trade-offs, and what an attack can still find out."""
+
+from collections.abc import Iterator
+
+from matplotlib.ticker import MaxNLocator
+
+from dpsweep.report.drawing import (
+    Drawing,
+    Look,
+    against_budget,
+    budget_looks,
+    describe,
+    legend,
+    looks,
+    panels,
+)
+from dpsweep.report.labels import file_name, metric_label, setup_label
+from dpsweep.report.results import MEMBERSHIP_METRICS, Results, distinct, finite, groups, where
+from dpsweep.report.tradeoffs import direction, tradeoffs
+
+_RING: Look = {"marker": "o", "markersize": 12, "markerfacecolor": "none", "color": "0.15", "linestyle": ""}
+_CHANCE: Look = {"color": "0.35", "linestyle": ":", "linewidth": 1}
+_BY_CHANCE = {"auc": 0.5, "tpr_at_1_percent_fpr": 0.01}
+
+
+def tradeoff_figures(results: Results) -> Iterator[Drawing]:
+    """The score against each other measure; colour is the budget, and shape the model and strategy."""
+    for task in results.tasks:
+        found = tradeoffs(results, task)
+        if found is None or len(found.measures) < 2:
+            continue
+        score, *others = found.measures
+        shapes = looks([setup_label(setup) for setup in results.setups(task)])
+        colours = budget_looks(results.epsilons(task))
+        figure, axes = panels(f"{task}: trade-offs (means over the selected runs)", len(others), 3, sharey=True)
+        for ax, measure in zip(axes, others, strict=True):
+            for cell in found.cells.to_dict("records"):
+                look = {"color": colours[cell["epsilon"]]["color"], "marker": shapes[setup_label(cell)]["marker"]}
+                ax.plot(cell[measure], cell[score], **look)
+            best = found.cells[found.cells["unbeaten"]]
+            ax.plot(best[measure], best[score], **_RING)
+            ax.margins(0.12)
+            ax.xaxis.set_major_locator(MaxNLocator(4))
+            x = f"{metric_label(measure)} ({direction(measure)} is better)"
+            describe(ax, x=x, y=f"{results.final_split(task)} {metric_label(score)}")
+        entries: dict[str | float, Look] = {
+            eps: {"color": look["color"], "linewidth": 5} for eps, look in colours.items()
+        }
+        if len(shapes) > 1:
+            entries |= {name: look | {"color": "0.35", "linestyle": ""} for name, look in shapes.items()}
+        legend(figure, entries | {"unbeaten": _RING})
+        yield Drawing(file_name("tradeoffs", task), figure, found.cells)
+
+
+def membership_figures(results: Results) -> Iterator[Drawing]:
+    styles = looks(distinct(results.runs, "strategy"))
+    for keys, rows in groups(finite(results.membership), "task", "model"):
+        metrics = [metric for metric in MEMBERSHIP_METRICS if metric in distinct(rows, "metric")]
+        title = f"{', '.join(keys.values())}: membership attack against privacy ({results.spread(keys['task'])})"
+        figure, axes = panels(title, len(metrics), 2)
+        for ax, metric in zip(axes, metrics, strict=True):
+            against_budget(ax, where(rows, metric=metric), results.epsilons(keys["task"]), "strategy", styles)
+            ax.axhline(_BY_CHANCE[metric], **_CHANCE)
+            ax.autoscale(axis="y")
+            describe(ax, metric_label(metric))
+        legend(figure, {name: styles[name] for name in distinct(rows, "strategy")} | {"guessing": _CHANCE})
+        yield Drawing(file_name("membership", *keys.values()), figure, rows)

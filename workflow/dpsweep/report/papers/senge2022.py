@@ -1,0 +1,187 @@
+"""Senge, Igamberdiev and Habernal (2022), arXiv 2112.08159."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pandas as pd
+
+from dpsweep.report.labels import metric_label
+from dpsweep.report.papers.paper import (
+    MIN_RUNS,
+    Claim,
+    Comparison,
+    Finding,
+    Paper,
+    Published,
+    by_epsilon,
+    data_of,
+    our_settings,
+    rise_with_epsilon,
+)
+from dpsweep.report.results import Results, distinct, groups, where
+from dpsweep.report.statistics import difference, extreme
+
+_SKEW = 3
+_EPSILONS = [1, 2, 5, math.inf]
+_COLUMNS = ("bilstm", "head", "lstm-head", "last2", "encoder")
+# The numbers behind Figures 1 and 3: F1 with BERT, for each of those columns and budgets.
+_F1 = {
+    "imdb": (".67 .68 .72 .87", ".66 .67 .69 .73", ".77 .78 .79 .91", ".74 .81 .84 .63", ".46 .46 .48 .92"),
+    "snli": (".36 .36 .36 .79", ".53 .55 .55 .61", ".62 .63 .64 .86", ".35 .34 .34 .89", ".77 .80 .80 .90"),
+    "conll2003": (".20 .20 .20 .18", ".29 .37 .28 .32", ".13 .14 .14 .16", ".31 .32 .32 .35", ".33 .34 .35 .35"),
+    "wikiann": (".10 .10 .10 .10", ".75 .77 .76 .81", ".48 .49 .52 .63", ".66 .69 .72 .88", ".51 .60 .66 .96"),
+    "gum": (".13 .19 .27 .78", ".62 .68 .73 .83", ".18 .31 .45 .89", ".42 .56 .64 .93", ".35 .56 .66 .95"),
+    "ewt": (".26 .35 .41 .83", ".69 .71 .75 .82", ".40 .53 .62 .90", ".62 .65 .70 .94", ".45 .58 .67 .96"),
+    "squad2": ("", ".50 .50 .50 .50", ".50 .50 .50 .61", ".50 .50 .50 .64", ".50 .50 .50 .73"),
+}
+_SHARED = {
+    "batch size": 32,
+    "clip norm": 1,
+    "optimizer": "adam",
+    "schedule": "constant",
+    "delta": 1e-5,
+    "seeds": 5,
+    "selection": "best rate",
+    "record": "example",
+}
+_REMARK = (
+    "The published figures are context, not targets: the authors' code averages F1 over batches, and tests CoNLL "
+    "in another tag scheme than it trains in."
+)
+
+
+def _f1_metric(results: Results, task: str) -> str:
+    return "macro_f1" if where(results.summary, task=task, metric="token_f1").empty else "token_f1"
+
+
+def _no_winner(results: Results) -> Iterator[Finding]:
+    """The effect is the largest shortfall of the strategy whose largest shortfall is least."""
+    private = results.runs[results.runs["epsilon"] < math.inf]
+    for keys, runs in groups(private, "model"):
+        contests = [
+            {
+                strategy: results.run_scores(
+                    keys | contest | {"strategy": strategy}, _f1_metric(results, contest["task"])
+                )
+                for strategy in distinct(entrants, "strategy")
+            }
+            for contest, entrants in groups(runs, "task", "epsilon")
+            if entrants["strategy"].nunique() > 1
+        ]
+        everywhere = [name for name in distinct(runs, "strategy") if all(name in contest for contest in contests)]
+        if len(contests) < 2 or not everywhere:
+            continue
+        rivals = sum(len(contest) - 1 for contest in contests)
+        shortfalls = [
+            extreme(
+                max,
+                (
+                    difference(scores, contest[strategy], min_runs=MIN_RUNS, comparisons=rivals)
+                    for contest in contests
+                    for rival, scores in contest.items()
+                    if rival != strategy
+                ),
+            )
+            for strategy in everywhere
+        ]
+        yield Finding(keys, f"{len(contests)} pairs of task and ε", extreme(min, shortfalls))
+
+
+def _skewed_classes(results: Results, task: str) -> list[str]:
+    """The classes that can be scored, rarest in training first; none if they are about equally common."""
+    labels = where(results.labels, task=task)
+    train, scored = (where(labels, split=split) for split in ("train", results.final_split(task)))
+    if train.empty or scored.empty or _f1_metric(results, task) != "macro_f1":
+        return []
+    counts = train.groupby("label")["count"].sum().reindex(distinct(scored[scored["count"] > 0], "label"), fill_value=0)
+    return [*counts.sort_index().sort_values(kind="stable").index] if counts.max() >= _SKEW * counts.min() else []
+
+
+def _rare_classes_suffer(results: Results) -> Iterator[Finding]:
+    def rare_minus_common(cell: dict[str, Any]) -> pd.Series:
+        classes = _skewed_classes(results, cell["task"])
+        rows, half = where(results.classes, **cell, split=results.final_split(cell["task"])), len(classes) // 2
+        if rows.empty or not half:
+            return pd.Series(dtype=float)
+        rare, common = (
+            where(rows, label=part).groupby("run")["f1"].mean() for part in (classes[:half], classes[-half:])
+        )
+        return rare - common
+
+    return _on_skewed_tasks(results, rare_minus_common)
+
+
+def _accuracy_hides_it(results: Results) -> Iterator[Finding]:
+    def f1_minus_accuracy(cell: dict[str, Any]) -> pd.Series:
+        return results.run_scores(cell, "macro_f1") - results.run_scores(cell, "accuracy")
+
+    return _on_skewed_tasks(results, f1_minus_accuracy)
+
+
+def _on_skewed_tasks(results: Results, of: Callable[[dict[str, Any]], pd.Series]) -> Iterator[Finding]:
+    for task in results.tasks:
+        if not where(results.suppressed, task=task, topic="classes").empty:
+            # Without the rarest classes, the same rule would measure something else.
+            yield Finding({"task": task}, "", withheld=True)
+        elif _skewed_classes(results, task):
+            yield from (rise_with_epsilon(results, setup, of) for setup in results.setups(task))
+
+
+def _settings(data: str, bilstm: bool) -> dict[str, Any]:
+    settings = _SHARED | {"data": data, "length": "60 epochs" if data in ("gum", "ewt") else "30 epochs"}
+    if bilstm:
+        return settings | {"word vectors": "glove-6b-300" if data == "snli" else "glove-6b-100"}
+    checkpoint = "bert-base-cased" if data in ("conll2003", "wikiann") else "bert-base-uncased"
+    return settings | {"checkpoint": checkpoint, "max length": 256 if data in ("snli", "squad2") else 512}
+
+
+def _published(results: Results) -> Iterator[Published]:
+    for task in results.tasks:
+        if (data := data_of(results, task)) not in _F1:
+            continue
+        figures, metric = dict(zip(_COLUMNS, _F1[data], strict=True)), _f1_metric(results, task)
+        setups, bert = results.setups(task), _settings(data, bilstm=False)["checkpoint"]
+        checkpoints = {each["model"]: our_settings(results, task, each["model"]).get("checkpoint") for each in setups}
+        comparisons, settings = [], {}
+        for setup in setups:
+            checkpoint = checkpoints[setup["model"]]
+            line = figures.get("bilstm" if checkpoint == "bilstm" else setup["strategy"])
+            # Another encoder is set beside BERT's figures only in a study that has no BERT.
+            if line and (checkpoint in (bert, "bilstm") or bert not in checkpoints.values()):
+                keys = {"model": setup["model"], "strategy": setup["strategy"]}
+                ours = where(results.final_scores(task, metric), **setup)
+                model = "BiLSTM" if checkpoint == "bilstm" else "BERT base"
+                comparisons.append(Comparison(keys, ours, by_epsilon(_EPSILONS, line), model))
+                settings[setup["model"]] = _settings(data, checkpoint == "bilstm")
+        title = f"{results.final_split(task)} {metric_label(metric)}"
+        yield Published("f1", task, title, "Figures 1 and 3", ".2f", comparisons, settings, _REMARK)
+
+
+_NEEDS_SKEW = f"two budgets, and a task whose commonest class is at least {_SKEW} times its rarest"
+PAPER = Paper(
+    "Senge et al. (2022)",
+    [
+        Claim(
+            "No strategy wins everywhere",
+            "how far the best all-round strategy falls behind a rival on its worst task and private budget, "
+            "in points of F1",
+            "two strategies of one model, on two tasks or two private budgets",
+            _no_winner,
+        ),
+        Claim(
+            "Rare classes suffer most",
+            "the F1 that the rarer half of the classes loses from the largest ε to the smallest, minus what the "
+            "commoner half loses, in points",
+            _NEEDS_SKEW,
+            _rare_classes_suffer,
+        ),
+        Claim(
+            "Accuracy hides it",
+            "the macro F1 that is lost from the largest ε to the smallest, minus the accuracy that is lost, in points",
+            _NEEDS_SKEW,
+            _accuracy_hides_it,
+        ),
+    ],
+    _published,
+)

@@ -1,0 +1,88 @@
+"""The mechanisms of the privacy statement, the audit, and the membership attack."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from dpsweep.report.cells import SPREAD, average, cell_keys, lower_bound, number, upper_bound
+from dpsweep.report.labels import metric_label
+from dpsweep.report.layout import Row, Table
+from dpsweep.report.results import CELL, MEMBERSHIP_METRICS, Results, groups, values_of, where
+
+_KEYS = ["task", "model", "strategy", "ε"]
+# Each column's key in the statement, and its format.
+_PLAN = {
+    "runs": ("runs", ",.0f"),
+    "records": ("records", ",.0f"),
+    "sampling rate": ("sampling_rate", ".4g"),
+    "steps": ("steps", ",.0f"),
+    "noise multiplier": ("noise_multiplier", ".4g"),
+    "clip norm": ("clip_norm", "g"),
+    "delta": ("delta", "g"),
+}
+
+
+def _float(value: Any) -> float:
+    return math.nan if value is None else float(value)
+
+
+def mechanisms_table(results: Results) -> Iterator[Table]:
+    mechanisms, rows = results.statement.get("mechanisms", []), []
+    variants = any(each["variant"] for each in mechanisms)
+    grouped = any(_float(each["group_size"]) > 1 for each in mechanisms)
+    for each in mechanisms:
+        row: Row = {"task": each["task"], "model": each["model"]}
+        row |= {"variant": each["variant"] or ""} if variants else {}
+        row |= {"record": each["privacy_unit"] or "", "randomness": each["randomness"] or ""}
+        row["ε"] = upper_bound(_float(each["epsilon"]))
+        row |= {name: number(_float(each[key]), style) for name, (key, style) in _PLAN.items()}
+        row |= {f"epsilon by {name}": upper_bound(_float(each[f"epsilon_{name.lower()}"])) for name in ("RDP", "PRV")}
+        if grouped:
+            row["group size"] = number(_float(each["group_size"]), ",.0f")
+            row["group epsilon"] = upper_bound(_float(each["group_epsilon"]))
+        rows.append(row)
+    if rows:
+        legend = (
+            "ε is the budget that was asked for. RDP and PRV are two ways to bound what one run spent; both are "
+            "valid, so the smaller holds. Epsilons are rounded up."
+        )
+        keys = ["task", "model", *["variant"] * variants, "record", "randomness", "ε"]
+        yield Table("mechanisms", "The guarantee of one run", rows, keys, [legend])
+
+
+def audit_table(results: Results) -> Iterator[Table]:
+    audits, rows, highlights = results.audit.to_dict("records"), [], {}
+    for index, each in enumerate(audits):
+        row: Row = {"task": each["task"], **cell_keys(each)}
+        row |= {"variant": each["variant"]} if any(audit["variant"] for audit in audits) else {}
+        row |= {"claimed epsilon": upper_bound(each["claimed_epsilon"])}
+        row |= {"lower bound": lower_bound(each["lower_bound"]), "delta": number(each["delta"], "g")}
+        row |= {name: number(each[name], ",.0f") for name in ("canaries", "guesses", "correct")}
+        row["outcome"] = "within the claim" if math.isfinite(each["claimed_epsilon"]) else "nothing claimed"
+        if each["lower_bound"] > each["claimed_epsilon"]:
+            row["outcome"], highlights[index] = "ABOVE THE CLAIM", "bad"
+        rows.append(row)
+    if rows:
+        legend = (
+            "The true epsilon is at least the lower bound, with 95% confidence; the bound is rounded down. A bound "
+            "above the claim is evidence that the guarantee is broken. One below it does not prove the guarantee."
+        )
+        yield Table(
+            "audit_bounds", "Audit: claimed epsilon and measured lower bound", rows, _KEYS, [legend], highlights
+        )
+
+
+def membership_table(results: Results) -> Iterator[Table]:
+    rows = []
+    for cell, runs in groups(results.membership, *CELL):
+        row: Row = {"task": cell["task"], **cell_keys(cell)}
+        row |= {metric_label(name): average(values_of(where(runs, metric=name)), ".3f") for name in MEMBERSHIP_METRICS}
+        row["members"] = number(runs["members"].min(), ",.0f")
+        row["non-members"] = number(runs["non_members"].min(), ",.0f")
+        rows.append(row)
+    if rows:
+        legend = (
+            "The attack guesses that an example with a low loss was trained on. Guessing blindly gives an AUC of 0.5 "
+            "and 0.01 true positives. A stronger attack may do better, so low values prove nothing."
+        )
+        yield Table("membership_attack", "Membership attack", rows, _KEYS, [SPREAD, legend])

@@ -1,0 +1,88 @@
+"""Privacy, score, compression, fairness and influence side by side, and the cells that nothing beats."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dpsweep.report.cells import budget_first, near_one_style, number
+from dpsweep.report.labels import file_name, metric_label
+from dpsweep.report.layout import Table
+from dpsweep.report.notes import Notes
+from dpsweep.report.results import CELL, Results, finite, where
+
+# Less uniform influence is better: a prediction can then be traced to few examples.
+_LOWER_IS_BETTER = {"epsilon", "loss_variance", "infu_cosine"}
+
+
+@dataclass(frozen=True)
+class Tradeoffs:
+    """`cells` has the mean of each of the `measures`, of which the task's score is the first."""
+
+    cells: pd.DataFrame
+    measures: list[str]
+
+
+def direction(measure: str) -> str:
+    return "lower" if measure in _LOWER_IS_BETTER else "higher"
+
+
+def unbeaten(cells: pd.DataFrame, measures: list[str]) -> np.ndarray:
+    """A row is beaten by one that is at least as good in every measure, and better in one."""
+    merit = cells[measures].to_numpy(dtype=float) * [-1 if name in _LOWER_IS_BETTER else 1 for name in measures]
+    return np.array([not ((merit >= row).all(axis=1) & (merit > row).any(axis=1)).any() for row in merit])
+
+
+def tradeoffs(results: Results, task: str) -> Tradeoffs | None:
+    metric = results.main_metric(task)
+    scores = finite(results.final_scores(task, metric))
+    if scores.empty or len(cells := _means(scores, metric)) < 2:
+        return None
+    others = {
+        "precision_at_1": where(results.compression_means(task), metric="precision_at_1", weights="fine-tuned"),
+        "loss_variance": where(results.fairness, task=task, split=results.final_split(task), measure="loss_variance"),
+        "infu_cosine": where(results.influence, task=task, metric="infu_cosine"),
+    }
+    measures = [metric]
+    for name, rows in others.items():
+        # A cell that lacked a measure could never be beaten.
+        if len(finite(rows)) and len(joined := cells.merge(_means(finite(rows), name), on=CELL)) == len(cells):
+            cells, measures = joined, [*measures, name]
+    cells = cells.sort_values("epsilon", kind="stable", ignore_index=True)
+    cells["unbeaten_in_score"] = unbeaten(cells, ["epsilon", metric])
+    cells["unbeaten"] = unbeaten(cells, ["epsilon", *measures])
+    return Tradeoffs(cells, measures)
+
+
+def _means(rows: pd.DataFrame, name: str) -> pd.DataFrame:
+    return rows.groupby(CELL, sort=False)["value"].mean().rename(name).reset_index()
+
+
+def tradeoff_tables(results: Results) -> Iterator[Table]:
+    notes = Notes(results)
+    for task in results.tasks:
+        if (found := tradeoffs(results, task)) is None:
+            continue
+        score, *others = found.measures
+        styles = {"precision_at_1": ".3f", "loss_variance": "#.3g"}
+        if "infu_cosine" in others:
+            styles["infu_cosine"] = near_one_style(found.cells["infu_cosine"].to_numpy())
+        rows = []
+        for cell in found.cells.to_dict("records"):
+            row = budget_first(cell)
+            row[metric_label(score)] = number(cell[score], ".1%").noted(notes.on(cell))
+            row |= {metric_label(name): number(cell[name], styles[name]) for name in others}
+            row["unbeaten in ε and score"] = "yes" if cell["unbeaten_in_score"] else "no"
+            if others:
+                row["unbeaten in all"] = "yes" if cell["unbeaten"] else "no"
+            rows.append(row)
+        better = ", ".join(f"{direction(name)} {metric_label(name)}" for name in ["epsilon", *found.measures])
+        legend = (
+            f"Means over the selected runs; the score is in %, on the {results.final_split(task)} split. A row is "
+            f"unbeaten if no other is as good in every measure and better in one. Better means {better}. "
+            "Differences within the variation between runs count too."
+        )
+        highlights = {int(index): "good" for index in np.flatnonzero(found.cells["unbeaten"])}
+        keys, footnotes = ["model", "strategy", "ε"], [legend, *notes.general(task)]
+        yield Table(file_name("tradeoffs", task), f"{task}: trade-offs", rows, keys, footnotes, highlights)
