@@ -11,6 +11,8 @@ from dpsweep.data import download
 from dpsweep.data.prepare import prepare
 from dpsweep.data.sources import Source
 from dpsweep.files import read_json
+from dpsweep.pipeline.sources import task_sources
+from dpsweep.study.load import load_study
 
 
 @pytest.fixture
@@ -40,6 +42,20 @@ def prepared(tmp_path):
         return SimpleNamespace(**columns, summary=read_json(out / "summary.json"), out=out)
 
     return prepared
+
+
+@pytest.fixture
+def splits(prepared, write):
+    """Prepares every split of a task whose `data` is written as in a study file."""
+
+    def splits(data, kind="classification", **settings):
+        study, document = load_study(write("study.yaml", f"name: s\ntasks: [{{name: t, kind: {kind}, data: {data}}}]"))
+        found = {}
+        for split, sources in task_sources(study.tasks[0], ("tasks", 0), document).splits.items():
+            found[split] = prepared(sources, kind, train=found["train"].out if found else None, **settings)
+        return found
+
+    return splits
 
 
 @pytest.fixture

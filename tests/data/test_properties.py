@@ -1,8 +1,11 @@
 import csv
 import io
 import json
-from contextlib import suppress
+import random
+from datetime import datetime
 
+import pandas as pd
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from seqeval.metrics.sequence_labeling import get_entities
@@ -11,6 +14,7 @@ from dpsweep.data.columns import Roles
 from dpsweep.data.examples import read_examples
 from dpsweep.data.inspect import inspect
 from dpsweep.data.tags import to_bio
+from dpsweep.data.unlabelled import read_unlabelled
 from dpsweep.errors import UserError
 
 seeded = settings(
@@ -37,13 +41,67 @@ CONTENT = (
 )
 
 
+def is_read_or_refused(path, kind):
+    try:
+        assert inspect(path, kind)["examples"] > 0
+    except UserError as error:
+        assert path.name in str(error)
+    try:
+        assert len(read_unlabelled(path, kind, {})) > 0
+    except UserError as error:
+        assert path.name in str(error)
+
+
 @seeded
 @given(CONTENT)
 def test_any_file_gives_examples_or_a_clear_error(write, content):
     for name in ("a.csv", "a.txt", "a.conllu", "a.json"):
         for kind in ("classification", "tagging", "qa"):
-            with suppress(UserError):
-                assert inspect(write(name, content), kind)["examples"] > 0
+            is_read_or_refused(write(name, content), kind)
+
+
+CELLS = st.sampled_from([None, "", "a", "a b", "B-X", "O O", "['a']", "[", 1, -1, 1.5, True, datetime(2020, 1, 2)])
+SAMPLES = {
+    "classification": {"text": ["a b", "c"], "label": ["x", "y"]},
+    "tagging": {"words": ["a b", "c d"], "tags": ["O B-X", "O O"]},
+    "qa": {"question": ["a", "b"], "context": ["a b", "c"], "answers": ["a", ""]},
+}
+
+
+def saved_as(suffix, columns):
+    saved = io.BytesIO()
+    frame = pd.DataFrame(columns)
+    if suffix == "xlsx":
+        frame.to_excel(saved, index=False)
+    elif suffix == "parquet":
+        frame.to_parquet(saved, compression=None)
+    else:
+        frame.to_csv(saved, index=False, compression={"method": "gzip", "mtime": 0})
+    return saved.getvalue()
+
+
+@settings(seeded, max_examples=40)
+@given(st.sampled_from(list(SAMPLES)), st.sampled_from(["xlsx", "parquet"]), st.data())
+def test_any_cells_of_a_workbook_or_parquet_file(write, kind, suffix, data):
+    cells = CELLS if suffix == "xlsx" else CELLS | st.lists(CELLS, max_size=1) | st.fixed_dictionaries({"text": CELLS})
+    columns = {name: [data.draw(cells | st.just(usual[0]))] * 2 for name, usual in SAMPLES[kind].items()}
+    is_read_or_refused(write(f"a.{suffix}", saved_as(suffix, columns)), kind)
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "csv.gz"])
+def test_any_damage_to_a_binary_file(write, suffix):
+    whole, draw = saved_as(suffix, SAMPLES["classification"]), random.Random(0)
+    for _ in range(30):
+        start = draw.randrange(len(whole))
+        damaged = whole[:start] + draw.randbytes(2) + whole[start + draw.choice([0, 2, 2, len(whole)]) :]
+        is_read_or_refused(write(f"a.{suffix}", damaged), "classification")
+
+
+@settings(seeded, max_examples=60)
+@given(st.dictionaries(st.sampled_from(["question", "answers", "is_impossible"]), JSON), JSON)
+def test_any_question_of_a_squad_file(write, question, title):
+    paragraph = {"context": "a 1", "qas": [{"question": "a", "answers": [{"text": "a"}]} | question]}
+    is_read_or_refused(write("a.json", json.dumps({"data": [{"title": title, "paragraphs": [paragraph]}]})), "qa")
 
 
 @seeded

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 
 from dpsweep.data import content
 from dpsweep.data.inspect import inspect
+from dpsweep.data.sources import Source, identity
 from dpsweep.errors import UserError
 
 TEXTS = ["Très bon, merci", 'He said "no"; twice', "NA", "null", "None", "two\nlines"]
@@ -92,6 +94,11 @@ def test_dropped_rows_are_counted_with_their_reason(write):
 BROKEN = [
     ("a.csv", "text,label\nx,Pos\ny,pos\n", "line 3: .* only in case"),
     ("a.csv", "text,label\nx,a\ny,b\nz,a|b\n", "line 4: .* Multi-label"),
+    ("a.csv", "text,label\nx,a|b\ny,a|c\n", "line 2: 'a.b' .* Multi-label"),
+    ("a.csv", "text,label,lang\nx,a,North  Ward\ny,b,north ward\n", "line 3: .* only in case or spacing"),
+    ("a.csv", "text,label,lang\nx,a,de\ny,b,mean\n", "line 3: .* called 'mean'"),
+    ("a.csv", "text,label,lang\n" + "".join(f"x,a,{n}\n" for n in range(501)), "the limit is 500"),
+    ("a.csv", "text,label\nx,a\n" + "," * 10_000_001, "line 3: over 10,000,000 characters"),
     ("a.jsonl", '{"text": "x", "label": ["a", "b"]}', "line 1: .* Multi-label"),
     ("a.csv", 'text,label\n"x\nx",a\ny, too,b\n', "line 4: 3 cells"),
     ("a.csv", 'text,label\nx,a\n"y,b\nz,a\n', "line 3: a quote is not closed"),
@@ -122,6 +129,18 @@ def test_the_size_limit_holds_for_unzipped_content(write, monkeypatch):
     monkeypatch.setattr(content, "MAX_BYTES", 1000)
     with pytest.raises(UserError, match="the limit"):
         inspect(write("a.csv.gz", gzip.compress(b"text,label\n" + b"x,a\n" * 1000)), "classification")
+
+
+def test_a_small_file_that_swells_is_refused_before_it_is_unpacked(write, tmp_path):
+    swelling = write("a.csv.gz", gzip.compress(b"\n" * 2**20) * 100)
+    with pytest.raises(UserError, match="unpacks to over 200 times"):
+        identity(Source(split="train", path=swelling), tmp_path)
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("sheet.xml", b" " * 2**25)
+    pd.DataFrame({"text": ["x" * 2**15] * 2**10, "label": "a"}).to_parquet(tmp_path / "a.parquet")
+    for path in (swelling, tmp_path / "a.xlsx", tmp_path / "a.parquet"):
+        with pytest.raises(UserError, match="unpacks to over 200 times"):
+            inspect(path, "classification")
 
 
 def test_other_splits_keep_to_the_training_labels(write, prepared):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from dpsweep.errors import UserError
 from dpsweep.pipeline.graph import Graph
 from dpsweep.study.load import find_study, load_study, workflow_root
-from dpsweep.study.model import Study
+from dpsweep.study.model import Data, Shares, Study
 from dpsweep.study.names import slug
 
 STUDY = """\
@@ -84,6 +84,18 @@ def test_files_as_editors_save_them(graph, encoding):
             r"data.train: .*not exist. Did you mean 'study.yaml'",
         ),
         ("sample-pos", "{train: study.yaml}", "data.validation: missing"),
+        ("sample-pos", "{test: study.yaml}", "data.train: missing"),
+        ("sample-pos", "{file: study.yaml, test: study.yaml}", "data.test: 'file' already gives every split"),
+        ("sample-pos", "{file: study.yaml, revision: main}", "data.revision: only a 'hub'"),
+        ("sample-pos", "{file: study.yaml, split: {test: 0.7, set_aside: 0.2}}", "leave nothing to train on"),
+        ("sample-pos", "{file: study.yaml, split: {validation: 0}}", "split.validation: should be greater than 0"),
+        ("sample-pos", "{file: study.yaml, split: {test: 20}}", "split.test: should be less than 1"),
+        ("sample-pos", "{file: study.yaml, split: {train_on: set_aside}}", "split.set_aside: missing"),
+        ("sample-pos", "{train: study.yaml, test: study.yaml, split: {test: 0.1}}", "whose data is named"),
+        ("sample-pos", "{catalog: imdb, split: {seed: 1}}", "comes with its splits"),
+        ("sample-pos", "{hub: ../imdb}", "Write it as owner/name"),
+        ("sample-pos", "{hub: a/b, hub_splits: {validation: dev, test: dev}}", "names one split twice"),
+        ("sample-pos", f"sample-pos\n    labels: {list(range(5001))}", "the limit is 5,000"),
         ("sample-pos", "{train: study.yaml, validation: study.yaml}", "kind: missing"),
         ("some/model", "./model", "does not exist"),
         ("some/model", "a/model, b/model", "Give one a 'label'"),
@@ -147,6 +159,38 @@ SCALARS = (
     st.none() | st.floats() | st.integers() | st.text(max_size=8) | st.sampled_from(["pud", "full", "bilstm", "."])
 )
 VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3))
+
+
+SHARES = st.dictionaries(
+    st.sampled_from(list(Shares.model_fields)), st.sampled_from([0, 0.1, 0.5, 1, "set_aside", None]), max_size=3
+)
+DATA = st.dictionaries(
+    st.sampled_from(list(Data.model_fields)),
+    st.sampled_from(["study.yaml", "a/b", "imdb", {"en": "study.yaml"}]) | SHARES | SCALARS,
+    max_size=3,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck))
+@given(st.sampled_from([{}, {"file": "study.yaml"}, {"train": "study.yaml"}, {"hub": "a/b"}]), DATA)
+def test_any_data_section_gives_train_and_validation_or_a_clear_error(graph, origin, data):
+    study = yaml.safe_load(STUDY)
+    study["tasks"][0] |= {"kind": "classification", "data": origin | data}
+    try:
+        assert {"train", "validation"} <= graph(yaml.safe_dump(study)).pairings[0].data.keys()
+    except UserError as error:
+        assert "study.yaml" in str(error)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck))
+@given(st.integers(0, len(STUDY)), st.integers(0, 5), st.binary(max_size=4) | st.text("&*!<[{:-'\n\t", max_size=4))
+def test_a_damaged_study_file_gives_jobs_or_a_clear_error(tmp_path, start, length, damage):
+    damage = damage.encode() if isinstance(damage, str) else damage
+    (tmp_path / "study.yaml").write_bytes(STUDY[:start].encode() + damage + STUDY[start + length :].encode())
+    try:
+        assert Graph(*load_study(tmp_path / "study.yaml")).jobs
+    except UserError as error:
+        assert "study.yaml" in str(error)
 
 
 @settings(derandomize=True, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck))

@@ -29,6 +29,10 @@ REQUIRED = {
 """The inputs of each kind, and last what is predicted from them."""
 
 
+class MissingColumn(UserError):
+    """The file lacks a column that this kind of task cannot do without."""
+
+
 def plain(name: str) -> str:
     """A column name without its case, spaces and joining marks."""
     return re.sub(r"[\s_\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
@@ -107,7 +111,9 @@ class Roles:
                     else f"has no column with a usual name for the {role}. Its columns are: "
                     f"{', '.join(shown)}. Add a header row, or name it with columns: {{{role}: NAME}}."
                 )
-                raise UserError(f"{path} {problem}")
+                if role == "group":
+                    problem += " Every split needs it; where each row is another person's, a column of new ids will do."
+                raise (MissingColumn if role in self.required else UserError)(f"{path} {problem}")
         required = [found[role] for role in (*REQUIRED[self.kind], "text_pair") if role in found]
         if len(set(required)) < len(required):
             raise UserError(f"{path}: one column cannot play two of the roles {', '.join(REQUIRED[self.kind])}.")

@@ -13,6 +13,9 @@ from typing import Any, TypeVar
 from dpsweep.errors import UserError
 
 MAX_BYTES = 2**31
+MAX_UNPACKING = 200
+"""Text packs to a tenth or so. A small file that swells far more is refused before it fills the memory."""
+SMALL_BYTES = 2**24
 SETTLED_NS = 2 * 10**9
 T = TypeVar("T")
 
@@ -31,16 +34,25 @@ def open_content(path: Path) -> Iterator[Any]:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
 
 
-def read_content(path: Path) -> bytes:
-    chunks: list[bytes] = []
-    with open_content(path) as file:
-        size = path.stat().st_size
-        while size <= MAX_BYTES and (chunk := file.read(2**22)):
-            chunks.append(chunk)
-            size = max(size, file.tell())
-    if size > MAX_BYTES:
+def check_size(path: Path, unpacked: int) -> None:
+    stored = path.stat().st_size
+    if max(stored, unpacked) > MAX_BYTES:
         raise UserError(f"{path} holds more than {MAX_BYTES / 2**30:g} GiB, the limit. Use a part of it.")
-    return b"".join(chunks)
+    if unpacked > max(SMALL_BYTES, MAX_UNPACKING * stored):
+        raise UserError(
+            f"{path} unpacks to over {MAX_UNPACKING} times its size, the limit. If it is sound, save it unpacked."
+        )
+
+
+def _chunks_within_limits(path: Path) -> Iterator[bytes]:
+    with open_content(path) as file:
+        while chunk := file.read(2**22):
+            check_size(path, file.tell())
+            yield chunk
+
+
+def read_content(path: Path) -> bytes:
+    return b"".join(_chunks_within_limits(path))
 
 
 def once_per_version(function: Callable[[Path], T]) -> Callable[[Path], T]:
@@ -69,6 +81,15 @@ def hash_content(path: Path) -> str:
     with open_content(path) as file:
         while chunk := file.read(2**20):
             digest.update(chunk)
+    return digest.hexdigest()
+
+
+@once_per_version
+def hash_data(path: Path) -> str:
+    """As `hash_content`, but a file that is too large to read is refused at once."""
+    digest = hashlib.sha256()
+    for chunk in _chunks_within_limits(path):
+        digest.update(chunk)
     return digest.hexdigest()
 
 

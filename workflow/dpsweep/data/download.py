@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,29 +17,34 @@ TIMEOUT_SECONDS = 30
 T = TypeVar("T")
 
 
-@contextmanager
-def downloading(files: list[CatalogFile], data_dir: Path) -> Iterator[None]:
-    """Hold the lock on files that come from one address, and tell the user what to do if the block fails."""
-    from filelock import FileLock
-
+def downloading(files: list[CatalogFile], data_dir: Path) -> AbstractContextManager[None]:
+    """Hold the lock on files that come from one address."""
     first = files[0]
     folder = data_dir / first.folder
     names = " and ".join(file.native_name for file in files)
-    by_hand = f"Put {names} (gzipped or not) in {folder}"
-    lock = FileLock(folder / f".{first.saved_as}.lock")
+    return locked_download(folder / first.saved_as, str(first.address), f"Put {names} (gzipped or not) in {folder}")
+
+
+@contextmanager
+def locked_download(path: Path, address: str, by_hand: str) -> Iterator[None]:
+    """Hold the lock on `path`, and tell the user what to do if the block fails."""
+    from filelock import FileLock
+
+    folder = path.parent
+    lock = FileLock(folder / f".{path.name}.lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except OSError as error:
         raise UserError(
-            f"Cannot save a download in {folder}: {error.strerror}. {by_hand}, from {first.address}, "
+            f"Cannot save a download in {folder}: {error.strerror}. {by_hand}, from {address}, "
             "or choose a data folder that you can write to."
         ) from None
     try:
         yield
     except Exception as error:  # The HTTP and Hub libraries share no base class of errors.
         cause = str(error).strip().split("\n")[0][:300] or type(error).__name__
-        raise UserError(f"Could not download {first.address}: {cause}\n{by_hand}, and run again.") from error
+        raise UserError(f"Could not download {address}: {cause}\n{by_hand}, and run again.") from error
     finally:
         lock.release()
 

@@ -1,6 +1,7 @@
 """From the rows of one file to examples of one kind."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from dpsweep.data.columns import REQUIRED, Roles, first_named
 from dpsweep.data.readers.formats import read_table
 from dpsweep.data.readers.table import Row, Table
 from dpsweep.data.tags import are_entity_tags, scheme, to_bio
-from dpsweep.data.values import BadValue, as_label, as_list, as_name, as_text, as_words, exact_text, nested
+from dpsweep.data.values import BadValue, as_label, as_list, as_name, as_text, as_words, exact_text, loosely, nested
 from dpsweep.errors import UserError
 
 
@@ -39,6 +40,16 @@ class Example:
             return len(self.fields["words"])
         texts = (self.fields.get(name) for name in ("text", "text_pair", "question", "context"))
         return sum(len(text.split()) for text in texts if text)
+
+
+def input_key(fields: Mapping[str, Any]) -> str:
+    """Equal for examples that a model is given alike, but for case and spacing."""
+    texts = fields.get("words") or [fields.get(name) or "" for name in ("text", "text_pair", "question", "context")]
+    return ("\0" if "words" not in fields else " ").join(map(loosely, texts))
+
+
+class NoExamples(UserError):
+    """The file can be read, but no row of it is usable."""
 
 
 class Unusable(Exception):
@@ -121,7 +132,7 @@ def read_examples(
     """The file's examples, and the table that holds its notes and its counts of dropped rows."""
     table = read_table(path, roles, half)
     if not table.rows:
-        raise UserError(f"{path} holds no examples.")
+        raise NoExamples(f"{path} holds no examples.")
     columns = roles.resolve(table.columns, path, table.notes)
     if not find_language and "language" not in roles.named:
         columns.pop("language", None)
@@ -135,12 +146,13 @@ def read_examples(
             dropped_at[str(reason)].append(row.place)
         except BadValue as problem:
             raise UserError(f"{path}, {row.place}: {problem}") from None
+    table.notes += [f"{table.name}: {count:,} dropped as a {cause}." for cause, count in table.dropped.items()]
     for cause, places in dropped_at.items():
         table.dropped[cause] += len(places)
         table.notes.append(f"{table.name}: {len(places):,} dropped for {cause}, the first at {places[0]}.")
     if not examples:
         causes = "; ".join(f"{len(at):,} with {cause}, from {at[0]}" for cause, at in dropped_at.items())
-        raise UserError(f"{path} holds no usable examples: {causes}.")
+        raise NoExamples(f"{path} holds no usable examples: {causes}.")
     table.notes += [f"{table.name}: {count:,} questions have {what}." for what, count in reader.repairs.items()]
     if roles.kind == "tagging":
         _make_tags_bio(examples, table)

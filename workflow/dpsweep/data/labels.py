@@ -1,14 +1,14 @@
 """The label set of a task, and the checks that rows keep to it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from dpsweep.data.examples import Example
 from dpsweep.data.tags import ENTITY_TAG, are_entity_tags, bio_labels
-from dpsweep.data.values import as_label
+from dpsweep.data.values import as_label, loosely
 from dpsweep.errors import UserError, suggest
-
-MAX_LABELS = 5_000
+from dpsweep.study.model import MAX_LABELS
 
 
 def _first_seen(examples: Iterable[Example]) -> dict[str, str]:
@@ -18,6 +18,24 @@ def _first_seen(examples: Iterable[Example]) -> dict[str, str]:
             if label not in places:
                 places[label] = example.where(word)
     return places
+
+
+def _refuse_joined_labels(places: dict[str, str]) -> None:
+    """Commas also occur in the names of classes, so they count only between labels that are seen alone."""
+
+    def parts(label: str, marks: str) -> set[str]:
+        return {part.strip() for part in re.split(marks, label)} - {""}
+
+    uses = Counter(part for label in places for part in parts(label, "[;|]"))
+    for label, place in places.items():
+        listed, joined = parts(label, "[,;|]"), parts(label, "[;|]")
+        if (len(listed) > 1 and listed <= places.keys()) or (
+            len(joined) > 1 and max(map(uses.__getitem__, joined)) > 1
+        ):
+            raise UserError(
+                f"{place}: '{label}' looks like several labels. Multi-label data is not supported; if it "
+                "is one class, list it under labels."
+            )
 
 
 def labels_of_rows(examples: list[Example], kind: str) -> list[str]:
@@ -30,18 +48,14 @@ def labels_of_rows(examples: list[Example], kind: str) -> list[str]:
         )
     spellings: dict[str, str] = {}
     for label, place in places.items():
-        other = spellings.setdefault(" ".join(label.casefold().split()), label)
+        other = spellings.setdefault(loosely(label), label)
         if other != label:
             raise UserError(
                 f"{place}: the label '{label}' differs from '{other}' ({places[other]}) only in case or "
                 "spacing. Spell them alike, or list both under labels if they are different."
             )
-        parts = [part.strip() for part in re.split(r"[,;|]", label)]
-        if kind == "classification" and len(parts) > 1 and all(part in places for part in parts):
-            raise UserError(
-                f"{place}: '{label}' looks like several labels. Multi-label data is not supported; if it "
-                "is one class, list it under labels."
-            )
+    if kind == "classification":
+        _refuse_joined_labels(places)
     if kind != "tagging":
         return sorted(places)
     if are_entity_tags(places):
@@ -52,7 +66,7 @@ def labels_of_rows(examples: list[Example], kind: str) -> list[str]:
     return sorted(places)
 
 
-def hold_to_labels(examples: list[Example], labels: list[str], given: bool) -> None:
+def hold_to_labels(examples: list[Example], labels: list[str], given: bool, divided: bool) -> None:
     """Refuse an unknown label, and spell the known ones as the list does (`1.0` for `1`)."""
     spelling = {as_label(label): label for label in labels}
     if len(spelling) < len(labels):
@@ -60,9 +74,10 @@ def hold_to_labels(examples: list[Example], labels: list[str], given: bool) -> N
     for label, place in _first_seen(examples).items():
         if label not in spelling:
             origin = "is not among the task's labels" if given else "does not occur in the training rows"
+            by_chance = " If it is rare, another seed under split may put it in train." * (divided and not given)
             raise UserError(
                 f"{place}: the label '{label[:80]}' {origin}. {suggest(label, labels)} "
-                "Correct the row, or list every label under labels."
+                f"Correct the row, or list every label under labels.{by_chance}"
             )
     for example in examples:
         if "tags" in example.fields:

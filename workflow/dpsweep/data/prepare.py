@@ -8,8 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dpsweep.data.columns import Roles
+from dpsweep.data.consistency import check_like_train, check_subgroups, group_notes, notes_beside_train
+from dpsweep.data.division import Division
 from dpsweep.data.examples import Example, read_examples
+from dpsweep.data.hub import HubData
 from dpsweep.data.labels import hold_to_labels, labels_of_rows
+from dpsweep.data.readers.table import Table
 from dpsweep.data.selection import check_translations, divide, mark_translations, sample
 from dpsweep.data.sources import Source, catalog_part, content_hash, fetch, find, imdb_half
 from dpsweep.data.storage import provenance
@@ -26,12 +30,45 @@ FIELDS = {
 }
 
 
+def _in_hub_data(
+    source: Source, hub: HubData, roles: Roles, data_dir: Path, summary: dict[str, Any]
+) -> tuple[Path, Division | None]:
+    """The file that holds the split, and how to divide it."""
+    assert source.division
+    files, notes = hub.usable_splits(roles, data_dir, with_test=source.division.test > 0)
+    if source.split == "train":
+        summary["notes"] += notes
+    elif source.split in files:
+        return files[source.split], None
+    return files["train"], source.division.model_copy(update=dict.fromkeys(files.keys() - {"train"}, 0.0))
+
+
+def _take_share(examples: list[Example], table: Table, division: Division, split: str) -> list[Example]:
+    parts = division.divide(examples)
+    if parts["unused"]:
+        which = "are set aside" if division.train_on == "rest" else "are not set aside"
+        table.notes.append(
+            f"{table.name}: {len(parts['unused']):,} examples {which}, and this study does not use them."
+        )
+    if split != "train":  # What concerns the whole file is said once.
+        table.notes.clear()
+        table.dropped.clear()
+    return parts[split]
+
+
 def _read(source: Source, roles: Roles, data_dir: Path, summary: dict[str, Any]) -> list[Example]:
     """The source's examples. What there is to say about its file is added to the summary."""
-    path = find(source, data_dir)
+    if source.hub:
+        path, division = _in_hub_data(source, source.hub, roles, data_dir, summary)
+    else:
+        path, division = find(source, data_dir), source.division
     examples, table = read_examples(path, roles, half=imdb_half(source), find_language=source.language == "und")
+    check_subgroups(examples)
+    table.notes += group_notes(examples, table.name)
     pinned = None
-    if source.path is None:
+    if division:
+        examples = _take_share(examples, table, division, source.split)
+    if source.dataset:
         part = catalog_part(source)
         pinned, notes = provenance(part.file, path, len(examples))
         table.notes += notes
@@ -50,20 +87,21 @@ def _read(source: Source, roles: Roles, data_dir: Path, summary: dict[str, Any])
             "sha256": content_hash(source, path),
             "examples": len(examples),
             "pinned": pinned,
+            **({"hub": source.hub.repository, "revision": source.hub.commit(data_dir)} if source.hub else {}),
         }
     )
     return examples
 
 
 def _label_set(
-    kind: str, examples: list[Example], labels: list[str] | None, train: Path | None
+    kind: str, examples: list[Example], labels: list[str] | None, train: Path | None, divided: bool
 ) -> tuple[list[str], str]:
     if kind == "qa":
         return [], "given"
     given = labels is not None
     if labels is None:
         labels = read_json(train / "summary.json")["labels"] if train else labels_of_rows(examples, kind)
-    hold_to_labels(examples, labels, given)
+    hold_to_labels(examples, labels, given, divided)
     return list(labels), "given" if given else "training rows"
 
 
@@ -94,7 +132,7 @@ def prepare(
     roles = Roles(kind, columns)
     about: dict[str, Any] = {"dropped": Counter(), "files": [], "notes": []}
     files = [_read(source, roles, data_dir, about) for source in sources]
-    if sources and all(source.path is None and catalog_part(source).aligned_by for source in sources):
+    if sources and all(source.dataset and catalog_part(source).aligned_by for source in sources):
         check_translations(files, catalog_part(sources[0]))
     examples = [example for file in files for example in file]
     numbers: Counter[str] = Counter()
@@ -104,11 +142,25 @@ def prepare(
         example.fields["id"] = f"{language}-{numbers[language]}"
     if not examples or (limit is not None and limit < 1):
         names = ", ".join(file["name"] for file in about["files"]) or "no file is named"
+        if sources and sources[0].division:
+            raise UserError(
+                f"The {sources[0].split} split of {names} came out empty: rows are assigned by chance, a whole group "
+                "at a time, and none fell to it. Under split, change the shares or the seed; or add data."
+            )
         raise UserError(f"A split has no examples ({names}). Give it more data.")
-    is_train = sources[0].split == "train"
-    labels, labels_from = _label_set(kind, examples, labels, None if is_train else train)
+    split, own = sources[0].split, sources[0].dataset is None
+    train = None if split == "train" else train
+    labels, labels_from = _label_set(kind, examples, labels, train, divided=sources[0].division is not None)
     if limit is not None:
-        examples = sample(examples, limit)
+        total, examples = len(examples), sample(examples, limit)
+        if split == "train" and sources[0].path and len(examples) < total:
+            about["notes"].append(
+                f"limit keeps {len(examples):,} of {total:,} training examples. Which are kept depends on the other "
+                "rows, so epsilon holds for this sample, not for the file. Remove limit for a model to release."
+            )
+    if train:
+        check_like_train(examples, about["files"], train)
+        about["notes"] += notes_beside_train(examples, split, train, own)
 
     schema = pa.schema({**COMMON, **FIELDS[kind]})
     with atomic(out / "examples.parquet") as temporary:

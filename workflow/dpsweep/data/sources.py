@@ -5,8 +5,10 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from dpsweep.data.catalog import DATASETS, Part
-from dpsweep.data.content import hash_content
+from dpsweep.data.content import hash_data
+from dpsweep.data.division import Division
 from dpsweep.data.download import fetch_file, require
+from dpsweep.data.hub import HubData
 from dpsweep.data.readers.imdb import hash_reviews, is_imdb
 from dpsweep.data.storage import fingerprint, locate
 from dpsweep.errors import UserError, suggest
@@ -14,7 +16,7 @@ from dpsweep.files import hash_value
 
 
 class Source(BaseModel):
-    """Catalog data (`dataset`) or a user's own file (`path`)."""
+    """Catalog data (`dataset`), a user's own file (`path`) or a Hub data set (`hub`)."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -22,6 +24,9 @@ class Source(BaseModel):
     language: str = "und"
     dataset: str | None = None
     path: Path | None = None
+    hub: HubData | None = None
+    division: Division | None = None
+    """Set where the split is only a share of the file."""
 
 
 def catalog_part(source: Source) -> Part:
@@ -36,14 +41,14 @@ def catalog_part(source: Source) -> Part:
 
 
 def find(source: Source, data_dir: Path) -> Path:
-    """The file that holds the source, which must be there."""
+    """The catalog's or the user's file that holds the source, which must be there."""
     if source.path is None:
         return require(catalog_part(source).file, data_dir)
     if not source.path.exists():
         raise UserError(f"The {source.split} file {source.path} does not exist.")
-    if source.split == "validation" and is_imdb(source.path):
+    if is_imdb(source.path) and (source.division.test if source.division else source.split == "validation"):
         raise UserError(
-            f"{source.path} is a folder or an archive, not a validation file. For IMDb, name the catalog's "
+            f"{source.path} is a folder or an archive, not a file of rows. For IMDb, name the catalog's "
             "'imdb', which holds out a part of train."
         )
     return source.path
@@ -54,13 +59,14 @@ def imdb_half(source: Source) -> str:
 
 
 def content_hash(source: Source, path: Path) -> str:
-    return hash_reviews(path)[imdb_half(source)] if is_imdb(path) else hash_content(path)
+    return hash_reviews(path)[imdb_half(source)] if is_imdb(path) else hash_data(path)
 
 
 def identity(source: Source, data_dir: Path) -> str:
     """Changes when the content does, and not when we download it. Needs no network."""
-    if source.path is not None:
-        return hash_value(content_hash(source, find(source, data_dir)))
+    if source.dataset is None:
+        own = source.hub.model_dump() if source.hub else content_hash(source, find(source, data_dir))
+        return hash_value([own, source.division.model_dump()] if source.division else own)
     part = catalog_part(source)
     path = locate(part.file, data_dir)
     content = content_hash(source, path) if path and is_imdb(path) else fingerprint(part.file, path)
@@ -68,12 +74,17 @@ def identity(source: Source, data_dir: Path) -> str:
 
 
 def is_available(source: Source, data_dir: Path) -> bool:
+    if source.hub:
+        return source.hub.is_fetched(data_dir)
     if source.path is not None:
         return source.path.exists()
     return locate(catalog_part(source).file, data_dir) is not None
 
 
 def fetch(source: Source, data_dir: Path) -> None:
+    if source.hub:
+        source.hub.fetch(data_dir)
+        return
     if source.path is None:
         fetch_file(catalog_part(source).file, data_dir)
     find(source, data_dir)

@@ -48,6 +48,11 @@ def as_name(value: Any) -> str:
     return unicodedata.normalize("NFC", exact_text(value).strip())
 
 
+def loosely(text: str) -> str:
+    """The text without what differs between two typings of it: case, spacing, and how accents are encoded."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
 def as_label(value: Any) -> str:
     """`1` and `1.0` are one label, and so are the spellings that programs give true and false."""
     return _one_spelling(as_name(value))

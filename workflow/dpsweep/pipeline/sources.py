@@ -7,12 +7,14 @@ from pathlib import Path
 from dpsweep.data import vectors
 from dpsweep.data.catalog import DATASETS
 from dpsweep.data.corpus_sources import CORPORA, CorpusSource
+from dpsweep.data.division import Division
+from dpsweep.data.hub import HubData
 from dpsweep.data.sources import Source
 from dpsweep.errors import suggest
 from dpsweep.files import hash_file
 from dpsweep.models.source import ModelSource
 from dpsweep.study.document import Document, KeyPath
-from dpsweep.study.model import BILSTM, NO_LANGUAGE, SPLITS, Model, Task
+from dpsweep.study.model import BILSTM, NO_LANGUAGE, SPLITS, Data, Model, Task
 from dpsweep.study.settings import Corpus
 
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".txt", ".model")
@@ -25,13 +27,28 @@ class TaskSources:
     splits: dict[str, list[Source]]
 
 
+def _own_sources(data: Data, split: str) -> dict[str, Source]:
+    """The split's sources by language, unless it comes from the catalog or there is none."""
+    if split != "train" and split not in data.held_out:
+        files = getattr(data, split) or {}
+        return {language: Source(split=split, language=language, path=path) for language, path in files.items()}
+    division = None
+    if data.held_out or data.split.set_aside:
+        division = Division(**data.split.model_dump(exclude={"validation", "test"}) | data.held_out)
+    if data.hub:
+        hub = HubData(repository=data.hub, config=data.config, revision=data.revision, names=data.hub_splits)
+        return {NO_LANGUAGE: Source(split=split, hub=hub, division=division)}
+    files = data.file or data.train or {}
+    return {code: Source(split=split, language=code, path=path, division=division) for code, path in files.items()}
+
+
 def task_sources(task: Task, keys: KeyPath, document: Document) -> TaskSources:
     dataset, kind, labels = None, task.kind, task.labels
     if task.data.catalog is not None:
         dataset = DATASETS.get(task.data.catalog)
         if dataset is None:
             problem = f"'{task.data.catalog}' is not in the catalog. {suggest(task.data.catalog, DATASETS)}"
-            raise document.error((*keys, "data"), f"{problem} For files, write {{train: ..., validation: ...}}.")
+            raise document.error((*keys, "data"), f"{problem} For your own data, write {{file: ...}} or {{hub: ...}}.")
         if kind not in (None, dataset.kind):
             raise document.error((*keys, "kind"), f"'{task.data.catalog}' is {dataset.kind} data. Remove this key.")
         kind, labels = dataset.kind, labels or list(dataset.labels) or None
@@ -39,10 +56,10 @@ def task_sources(task: Task, keys: KeyPath, document: Document) -> TaskSources:
         raise document.error((*keys, "kind"), "missing. Choose from: classification, tagging, qa.")
     splits = {}
     for split in SPLITS:
-        files = getattr(task.data, split) or {}
+        own = _own_sources(task.data, split)
         wanted = next((languages for name, languages in task.languages.items() if name == split), None)
-        if files or dataset is None:
-            offered, wanted = tuple(files), wanted or list(files)
+        if own or dataset is None:
+            offered, wanted = tuple(own), wanted or list(own)
         else:
             offered, wanted = dataset.languages(split), wanted or list(dataset.default_languages(split))
         for language in wanted:
@@ -51,9 +68,8 @@ def task_sources(task: Task, keys: KeyPath, document: Document) -> TaskSources:
                 advice = suggest(language, offered) if named else "Give one file per language under 'data'."
                 raise document.error((*keys, "languages", split), f"there is no {split} data in '{language}'. {advice}")
         if wanted:
-            catalog = None if files else task.data.catalog
             splits[split] = [
-                Source(split=split, language=language, dataset=catalog, path=files.get(language))
+                own.get(language) or Source(split=split, language=language, dataset=task.data.catalog)
                 for language in sorted(wanted)
             ]
     return TaskSources(kind, labels, splits)

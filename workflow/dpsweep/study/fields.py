@@ -67,10 +67,12 @@ def _as_list(value: Any) -> Any:
 
 
 def _distinct(values: Sequence[Any]) -> Sequence[Any]:
-    for index, value in enumerate(values):
-        if value in values[:index]:
+    seen = set()
+    for value in values:
+        if repr(value) in seen:  # Sections cannot be hashed.
             shown = getattr(value, "name", value)
             raise ValueError(f"{shown} is listed twice. Remove one.")
+        seen.add(repr(value))
     return values
 
 

@@ -1,6 +1,7 @@
 """The shape of a study file."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,8 +11,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 from dpsweep.study.fields import (
     Count,
     ExistingPath,
+    Fraction,
     Location,
     Name,
+    Natural,
     NonNegative,
     Positive,
     Section,
@@ -25,6 +28,7 @@ FORMAT_VERSION = 1
 SPLITS = ("train", "validation", "test")
 NO_LANGUAGE = "und"
 BILSTM = "bilstm"
+MAX_LABELS = 5_000
 
 Split = Literal["train", "validation", "test"]
 Kind = Literal["classification", "tagging", "qa"]
@@ -86,18 +90,82 @@ class Model(Settings):
 Models = Some[Annotated[Model, BeforeValidator(from_name)]]
 
 
+class Shares(Section):
+    """The shares of the people in the training data that are kept out of training."""
+
+    validation: Annotated[Fraction, Field(gt=0)] = 0.1
+    test: Fraction = 0.1
+    set_aside: Fraction = 0.0
+    train_on: Literal["rest", "set_aside"] = "rest"
+    seed: Natural = 0
+
+    @model_validator(mode="after")
+    def _something_to_train_on(self) -> Self:
+        if self.train_on == "set_aside" and not self.set_aside:
+            raise key_error("set_aside", "missing. Give the share to train on, such as 0.2.")
+        return self
+
+
+def _hub_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII):
+        raise ValueError(f"'{name}' is no name of a Hub data set. Write it as owner/name.")
+    return name
+
+
 class Data(Section):
     catalog: Name | None = None
+    file: FilesByLanguage | None = None
     train: FilesByLanguage | None = None
     validation: FilesByLanguage | None = None
     test: FilesByLanguage | None = None
+    hub: Annotated[Name, AfterValidator(_hub_name)] | None = None
+    config: Name | None = None
+    revision: Name | None = None
+    hub_splits: dict[Split, Name] = {}
+    split: Shares = Shares()
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
-        for split in ("train", "validation"):
-            if self.catalog is None and getattr(self, split) is None:
-                raise key_error(split, "missing. Name a file, or give a catalog name as 'data'.")
+    def _one_origin(self) -> Self:
+        stated = [key for key in ("file", "hub", "catalog", *SPLITS) if getattr(self, key)]
+        if (self.file or self.hub) and len(stated) > 1:
+            raise key_error(stated[1], f"'{stated[0]}' already gives every split. Remove one of the two.")
+        if not {"file", "hub", "catalog", "train"} & set(stated):
+            raise key_error("train", "missing. Name a file for each split, one 'file' to divide, or a 'hub' data set.")
+        if stated == ["train"] and "split" not in self.model_fields_set:
+            raise key_error("validation", "missing. Name a file, or write 'file' for 'train' to have it divided.")
+        for key in ("config", "revision", "hub_splits"):
+            if getattr(self, key) and not self.hub:
+                raise key_error(key, "only a 'hub' data set takes this key. Remove it.")
+        if len(set(self.hub_splits.values())) < len(self.hub_splits):
+            raise key_error("hub_splits", "names one split twice. Name it once, and the other is held out of train.")
         return self
+
+    @model_validator(mode="after")
+    def _shares_fit(self) -> Self:
+        if self.catalog and "split" in self.model_fields_set:
+            raise key_error("split", "catalog data comes with its splits. Remove this key.")
+        for split in ("validation", "test"):
+            if split in self.split.model_fields_set and (getattr(self, split) or split in self.hub_splits):
+                raise key_error("split", f"gives a share for {split}, whose data is named. Remove one of the two.")
+        if round(sum(self.held_out.values()) + self.split.set_aside, 9) >= 1:
+            raise key_error("split", "the shares leave nothing to train on. Lower them.")
+        return self
+
+    @property
+    def held_out(self) -> dict[str, float]:
+        """The share of each split that is taken out of the training data."""
+        shares = {}
+        if not (self.catalog or self.validation):
+            shares["validation"] = self.split.validation
+        if self.split.test and (self.file or self.hub or "test" in self.split.model_fields_set):
+            shares["test"] = self.split.test
+        return shares
+
+
+def _few_enough(labels: list[str]) -> list[str]:
+    if len(labels) > MAX_LABELS:
+        raise ValueError(f"lists {len(labels):,} labels; the limit is {MAX_LABELS:,}.")
+    return labels
 
 
 class Task(Settings):
@@ -106,7 +174,7 @@ class Task(Settings):
     data: Data
     languages: dict[Split, Some[Name]] = {}
     limit: dict[Split, Count] = {}
-    labels: Some[Name] | None = None
+    labels: Annotated[Some[Name], AfterValidator(_few_enough)] | None = None
     columns: dict[Role, Name] = {}
     models: Models | None = None
 

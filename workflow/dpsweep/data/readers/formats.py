@@ -12,7 +12,6 @@ from dpsweep.data.readers.delimited import SEPARATORS, Header, find_header, read
 from dpsweep.data.readers.grid import fill
 from dpsweep.data.readers.imdb import is_imdb, read_imdb
 from dpsweep.data.readers.json_rows import read_json_rows
-from dpsweep.data.readers.parquet import read_parquet
 from dpsweep.data.readers.table import Row, Table
 from dpsweep.data.readers.text import decode, split_lines
 from dpsweep.data.readers.word_rows import join_word_rows
@@ -21,6 +20,7 @@ from dpsweep.errors import UserError
 
 JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 CONLLU_START = re.compile(r"1(-\d+)?(\t[^\t]+){9}\s*")
+MAX_LINE = 10_000_000
 UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as plain xlsx or CSV",
     b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
@@ -49,6 +49,9 @@ def _read_text(text: str, roles: Roles, table: Table) -> Table:
     if JSON_START.match(text) or suffix in (".json", ".jsonl", ".ndjson"):
         return read_json_rows(text, table, lists_are_cells=roles.kind == "tagging")
     lines = split_lines(text)
+    if max(map(len, lines), default=0) > MAX_LINE:
+        number = next(number for number, line in enumerate(lines, 1) if len(line) > MAX_LINE)
+        raise UserError(f"{table.path}, line {number}: over {MAX_LINE:,} characters, the limit. Are line ends missing?")
     first = next((line for line in lines if line.strip() and not line.startswith("#")), "")
     if not text.strip():
         return table
@@ -90,6 +93,8 @@ def read_table(path: Path, roles: Roles, half: str | None = None) -> Table:
             raise UserError(f"{path} is {problem}.")
     table = Table(path, labelled=roles.labelled)
     if data.startswith(b"PAR1"):
+        from dpsweep.data.readers.parquet import read_parquet  # Planning must not wait for pyarrow.
+
         read_parquet(data, table)
     elif data.startswith(b"PK\x03\x04"):
         read_xlsx(data, roles, table)

@@ -5,7 +5,7 @@ import re
 import tarfile
 from pathlib import Path
 
-from dpsweep.data.content import once_per_version, open_content
+from dpsweep.data.content import check_size, once_per_version, open_content
 from dpsweep.data.readers.table import Row, Table
 from dpsweep.data.readers.text import decode
 from dpsweep.errors import UserError
@@ -27,6 +27,7 @@ def _reviews(path: Path) -> list[tuple[str, bytes]]:
         try:
             with open_content(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
                 for member in archive:
+                    check_size(path, member.offset_data + member.size)
                     if member.isfile() and (match := REVIEW.search(member.name)):
                         found[match[1]] = archive.extractfile(member).read()  # type: ignore[union-attr]
         except tarfile.TarError as error:

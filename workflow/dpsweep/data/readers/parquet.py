@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dpsweep.data.content import check_size
 from dpsweep.data.readers.table import Row, Table
 from dpsweep.errors import UserError
 
@@ -30,12 +31,16 @@ def _named(value: Any, names: list[str]) -> Any:
 
 def read_parquet(data: bytes, table: Table) -> Table:
     try:
-        stored = pq.ParquetFile(pa.BufferReader(data)).read()
-        classes = _class_names(stored.schema)
-        records = stored.to_pylist()
+        stored = pq.ParquetFile(pa.BufferReader(data))
+        classes = _class_names(stored.schema_arrow)
+        records, size = [], 0
+        for batch in stored.iter_batches(batch_size=1024):
+            size += batch.nbytes
+            check_size(table.path, size)
+            records += batch.to_pylist()
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise UserError(f"{table.path} is a damaged Parquet file ({error}). Save it again.") from None
-    table.columns = stored.schema.names
+    table.columns = stored.schema_arrow.names
     for number, values in enumerate(records, 1):
         for column, names in classes.items():
             values[column] = _named(values[column], names)

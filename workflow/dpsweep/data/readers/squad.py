@@ -21,10 +21,12 @@ def read_squad(articles: list[Any], table: Table) -> Table:
 
     rows = []
     for a, article in enumerate(articles, 1):
-        for p, paragraph in enumerate(children(article, "paragraphs", f"article {a}"), 1):
+        paragraphs = children(article, "paragraphs", f"article {a}")
+        for p, paragraph in enumerate(paragraphs, 1):
             for q, question in enumerate(children(paragraph, "qas", f"article {a}, paragraph {p}"), 1):
                 place = f"article {a}, paragraph {p}, question {q}"
-                values = {"title": f"article {a}", **article, **paragraph, **question}
+                # An untitled article goes by its opening: its number would change with the articles before it.
+                values = {"title": paragraphs[0].get("context"), **article, **paragraph, **question}
                 del values["paragraphs"], values["qas"]
                 if question.get("is_impossible") is True:
                     values["answers"] = []

@@ -3,22 +3,22 @@
 import io
 import warnings
 import zipfile
+from pathlib import Path
 from typing import Any
 
 from dpsweep.data.columns import Roles
-from dpsweep.data.content import MAX_BYTES
+from dpsweep.data.content import check_size
 from dpsweep.data.readers.grid import HEADER_WITHIN, fill, header_rank, is_blank, note_skipped
 from dpsweep.data.readers.table import Table
 from dpsweep.errors import UserError
 
 
-def _sheets(data: bytes) -> dict[str, list[list[Any]]]:
+def _sheets(data: bytes, path: Path) -> dict[str, list[list[Any]]]:
     import openpyxl
     from openpyxl.utils.escape import unescape
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-            raise ValueError(f"it unpacks to more than {MAX_BYTES / 2**30:g} GiB, the limit")
+        check_size(path, sum(member.file_size for member in archive.infolist()))
 
     def value(cell: Any) -> Any:
         if cell.data_type == "e":  # Such as #N/A: the cell has no value.
@@ -36,7 +36,9 @@ def _sheets(data: bytes) -> dict[str, list[list[Any]]]:
 
 def read_xlsx(data: bytes, roles: Roles, table: Table) -> Table:
     try:
-        sheets = _sheets(data)
+        sheets = _sheets(data, table.path)
+    except UserError:
+        raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise.
         raise UserError(
             f"{table.path} is a zip file, but no readable xlsx workbook ({error}). Unzip it, or save it as xlsx or CSV."

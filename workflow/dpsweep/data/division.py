@@ -1,0 +1,48 @@
+"""Dividing one file into splits by seed.
+
+Each person's split follows from a hash of their own key. Counting off exact shares would let one person's presence
+move others in or out of training, and the guarantee compares training sets that differ in one record only.
+"""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from dpsweep.data.content import seeded_rank
+from dpsweep.data.examples import Example, input_key
+from dpsweep.data.values import loosely
+
+
+def _person(example: Example) -> str:
+    """What must stay on one side: a group, a translation tuple, a passage, or all copies of a text."""
+    fields = example.fields
+    for unit in ("group", "translation"):
+        if fields[unit]:
+            return loosely(fields[unit])
+    return loosely(fields["context"]) if "context" in fields else input_key(fields)
+
+
+class Division(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    validation: float = 0.0
+    test: float = 0.0
+    set_aside: float = 0.0
+    train_on: Literal["rest", "set_aside"] = "rest"
+    seed: int = 0
+
+    def _part_of(self, person: str) -> str:
+        position = int.from_bytes(seeded_rank(person, f"split {self.seed}")) / 2**64
+        if position < self.test:
+            return "test"
+        if position < self.test + self.validation:
+            return "validation"
+        # Taken from the far end, so that it holds the same people whatever the other two shares are.
+        is_set_aside = 1 - position < self.set_aside
+        return "train" if is_set_aside == (self.train_on == "set_aside") else "unused"
+
+    def divide(self, examples: list[Example]) -> dict[str, list[Example]]:
+        parts: dict[str, list[Example]] = {"train": [], "validation": [], "test": [], "unused": []}
+        for example in examples:
+            parts[self._part_of(_person(example))].append(example)
+        return parts
