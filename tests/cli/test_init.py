@@ -1,0 +1,110 @@
+import json
+
+import pytest
+
+from dpsweep.cli.init import write_study
+from dpsweep.cli.plan import show_plan
+from dpsweep.data.storage import SAMPLE
+from dpsweep.errors import UserError
+from dpsweep.study.load import load_study
+
+NOTES = "text;label;patient\n" + "".join(f"note {n};{'ab'[n % 2]};p{n // 3}\n" for n in range(120))
+TAGGED = "".join(f"Ann{n} B-PER\nran O\n\n" for n in range(40))
+QUESTION = {"question": "Who?", "answers": [{"text": "Ann"}]}
+FILES = {
+    "notes.csv": ("classification", NOTES),
+    "pairs.tsv": ("classification", (SAMPLE / "nli/en-train.tsv").read_text()),
+    "words.txt": ("tagging", TAGGED),
+    "words.conllu": ("tagging", (SAMPLE / "pos/en-train.conllu").read_text()),
+    "sentences.csv": ("tagging", "text,labels\n" + "".join(f"Ann{n} ran,B-PER O\n" for n in range(40))),
+    "squad.json": (
+        "qa",
+        json.dumps({"data": [{"paragraphs": [{"context": f"Ann {n}", "qas": [QUESTION]} for n in range(40)]}]}),
+    ),
+}
+
+
+@pytest.fixture
+def init(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def init(name, content, group=None, no_group=None, kind=None, columns=(), output=None):
+        (tmp_path / name).write_text(content)
+        write_study(tmp_path / name, group, not group if no_group is None else no_group, kind, list(columns), output)
+        return load_study(output or (tmp_path / name).with_suffix(".yaml"))[0]
+
+    return init
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_the_kind_is_found(name, init):
+    kind, content = FILES[name]
+    assert init(name, content).tasks[0].kind == kind
+
+
+def test_the_study_fits_the_groups_and_passes_plan(init, tmp_path, model, capsys):
+    study = init("notes.csv", NOTES, group="patient")
+    printed, path = capsys.readouterr().out, tmp_path / "notes.yaml"
+    assert "copied from your private rows" in printed and "copied from your private rows" in path.read_text()
+    assert printed.endswith("dpsweep plan notes.yaml\n  dpsweep run notes.yaml\n")
+    assert (study.tasks[0].labels, study.tasks[0].columns) == (["a", "b"], {"group": "patient"})
+    assert (study.privacy.randomness, study.privacy.delta) == ("secret", 1e-5)
+    text = path.read_text().replace(study.models[0].name, str(model))
+    path.write_text(text.replace("[1, 8, inf]", "[inf]"))  # Calibrating noise takes seconds.
+    show_plan(str(path), None, trial=False)
+    assert ["notes", "epsinf", str(study.training.batch_size), "100"] in map(
+        str.split, capsys.readouterr().out.split("\n")
+    )
+
+
+def test_settings_follow_the_data(init):
+    rows = "".join(f"{n} {'word ' * 40},{'a' if n % 10 else 'b'}\n" for n in range(13_000))
+    study = init("many.csv", "text,label\n" + rows)
+    assert (study.privacy.delta, study.training.batch_size, study.training.max_length) == (1e-6, 1024, 64)
+    assert study.selection.metric == "macro_f1"
+
+
+@pytest.mark.parametrize(("group", "no_group"), [(None, False), ("patient", True)])
+def test_the_user_must_say_what_one_person_is(group, no_group, init, tmp_path):
+    with pytest.raises(UserError, match="Say what one person is"):
+        init("notes.csv", NOTES, group, no_group)
+    assert not (tmp_path / "notes.yaml").exists()
+
+
+def test_a_likely_group_column_is_pointed_out(init, capsys):
+    init("notes.csv", NOTES)
+    assert 'Values repeat in the column "patient"' in capsys.readouterr().out
+
+
+def test_nothing_is_overwritten(init, tmp_path):
+    (tmp_path / "notes.yaml").write_text("mine")
+    with pytest.raises(UserError, match="--output"):
+        init("notes.csv", NOTES)
+    assert (tmp_path / "notes.yaml").read_text() == "mine"
+
+
+def test_user_text_stays_text(init, tmp_path):
+    labels = sorted(["null", "007", "a\nseeds: [9]", '"q" #x', "x\u2028y\x85z\x7f", "{{ name }}", "字\\😀"])
+    rows = [{"a: #b": f"row {n}", "label": labels[n % 7], "*id\n": n} for n in range(70)]
+    name, output = "~ 'odd' #1.json", tmp_path / "in here" / "no.yaml"
+    study = init(name, json.dumps(rows), group="*id\n", columns=["text=a: #b"], output=output)
+    task = study.tasks[0]
+    assert (task.labels, task.columns) == (labels, {"text": "a: #b", "group": "*id\n"})
+    assert (study.name, task.data.file, study.seeds) == ("no", {"und": tmp_path / name}, [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("content", "group", "message"),
+    [
+        ("text,grade\nx,a\n", None, "(?s)Cannot tell what task.*For classification: .*Its columns are: text, grade"),
+        (NOTES, "patent", "Did you mean 'patient'"),
+        (NOTES, "label", "too few different groups"),
+        (NOTES.replace(";b;", ";a;"), None, "one label in every row"),
+        (NOTES.replace(";b;", f";{'b' * 501};"), None, "at most 500 characters"),
+    ],
+    ids=range(5),
+)
+def test_files_that_give_no_study(content, group, message, init, tmp_path):
+    with pytest.raises(UserError, match=message):
+        init("notes.csv", content, group)
+    assert not (tmp_path / "notes.yaml").exists()

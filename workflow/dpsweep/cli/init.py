@@ -1,0 +1,167 @@
+"""`dpsweep init`: a commented study for one data file."""
+
+import math
+import os
+import re
+import shlex
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import yaml
+
+from dpsweep.cli.inspect import parse_columns
+from dpsweep.data.columns import Roles
+from dpsweep.data.consistency import check_subgroups, group_notes
+from dpsweep.data.division import Division
+from dpsweep.data.examples import Example, input_key, read_examples
+from dpsweep.data.kinds import read_any_kind
+from dpsweep.data.labels import labels_of_rows
+from dpsweep.data.readers.table import Table
+from dpsweep.errors import UserError
+from dpsweep.pipeline.graph import Graph
+from dpsweep.study.load import load_study
+from dpsweep.study.model import SPLITS, Shares
+
+_TEMPLATE = Path(__file__).with_name("study.yaml.jinja")
+_BYTES_PER_SUBWORD = 3.5  # Of UTF-8, under a multilingual tokenizer. It errs on the long side for most scripts.
+_LENGTHS = {"classification": (32, 256), "tagging": (32, 128), "qa": (128, 384)}
+_PERSON = re.compile(r"patient|user|author|person|customer|client|speaker|subject|employee|student", re.IGNORECASE)
+_ONE_PERSON = """\
+Say what one person is, with exactly one of:
+  --group COLUMN  rows with the same value there, such as a patient id, are one person's
+  --no-group      each row is another person's
+Epsilon protects one record. If a person has several rows and they are not grouped, that person is protected far less \
+than epsilon says, and rows of theirs in both train and test raise the scores."""
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The settings that follow from the number of training records and the length of their texts."""
+
+    records: int
+    delta: str
+    batch_size: int
+    epochs: int
+    max_length: int
+    has_long_texts: bool
+
+
+def _subwords(example: Example) -> float:
+    return len(input_key(example.fields).encode()) / _BYTES_PER_SUBWORD + 4
+
+
+def _sizes(train: list[Example], kind: str, unit: str) -> Sizes:
+    records = len(train) if unit == "example" else len({example.fields[unit] for example in train})
+    # A large batch drowns less in the noise; about a quarter of the records still leaves enough steps.
+    batch_size = min(records, max(64, min(1024, 2 ** (records.bit_length() - 3))))
+    lengths = sorted(map(_subwords, train))
+    most = 32 * math.ceil(lengths[int(0.95 * len(lengths))] / 32)
+    shortest, longest = _LENGTHS[kind]
+    return Sizes(
+        records=records,
+        delta=f"1e-{max(5, len(str(records)) + 1)}",
+        batch_size=batch_size,
+        epochs=max(10, math.ceil(100 * batch_size / records)),
+        max_length=max(shortest, min(most, longest)),
+        has_long_texts=most > longest,
+    )
+
+
+def _divide(examples: list[Example], file: Path) -> tuple[Division, dict[str, list[Example]]]:
+    """By the first seed that leaves no split empty, which only a very small file makes a later one."""
+    for seed in range(20):
+        division = Division(**Shares(seed=seed).model_dump())
+        parts = division.divide(examples)
+        if all(parts[split] for split in SPLITS):
+            return division, parts
+    raise UserError(f"{file} has too few different groups or texts to divide into train, validation and test.")
+
+
+def _quoted(text: str) -> str:
+    """One line of YAML that reads back as this text, and that cannot end a comment."""
+    return str(yaml.safe_dump(text, default_style='"', allow_unicode=True, width=math.inf)).strip()
+
+
+def _from_study(file: Path, output: Path) -> str:
+    absolute = file.parent.resolve() / file.name
+    relative = os.path.relpath(absolute, output.parent.resolve())
+    return str(absolute) if relative.startswith(("~", "../../")) else relative
+
+
+def _ungrouped_notes(table: Table) -> list[str]:
+    return [
+        f"Values repeat in the column {_quoted(column)}. If it says whose a row is, start again with --group."
+        for column in filter(_PERSON.search, table.columns)
+        if len({str(row.values.get(column)) for row in table.rows}) < len(table.rows)
+    ]
+
+
+def _save(text: str, output: Path) -> None:
+    """Leaves no file unless it is a study that loads."""
+    output.parent.mkdir(parents=True, exist_ok=True)
+    content = text.encode()
+    with output.open("xb") as study:
+        study.write(content)
+    try:
+        Graph(*load_study(output))
+    except UserError:
+        output.unlink()
+        raise
+
+
+def write_study(
+    file: Path, group: str | None, no_group: bool, kind: str | None, column_options: list[str], output: Path | None
+) -> None:
+    columns = parse_columns(column_options)
+    if (group is not None) == no_group or "group" in columns:
+        raise UserError(_ONE_PERSON)
+    if group is not None:
+        columns["group"] = group
+    output = output or Path(f"{Path(file.name.removesuffix('.gz')).stem}.yaml")
+    if output.exists():
+        raise UserError(f"{output} exists, and is left as it is. Choose another name with --output.")
+    if kind is None:
+        kind, examples, table = read_any_kind(file, columns)
+    else:
+        examples, table = read_examples(file, Roles(kind, columns))
+    check_subgroups(examples)
+    labels = [] if kind == "qa" else labels_of_rows(examples, kind)
+    if len(labels) == 1:
+        raise UserError(f"{file} has one label in every row. Name the right column with --column ROLE=NAME.")
+    division, parts = _divide(examples, file)
+    translated = all(example.fields["translation"] for example in examples)
+    unit = "group" if group is not None else "translation" if translated else "example"
+    sizes = _sizes(parts["train"], kind, unit)
+    counts = Counter(label for example in parts["train"] for label in example.labels)
+    environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
+    environment.filters["quoted"] = _quoted
+    text = environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
+        name=output.stem,
+        kind=kind,
+        file=_from_study(file, output),
+        division=division,
+        columns=columns,
+        labels=labels,
+        unit=unit,
+        sizes=sizes,
+        uneven=kind == "classification" and max(counts.values()) > 3 * min(counts.values()),
+    )
+    _save(text, output)
+
+    found = Roles(kind, columns).resolve(table.columns, file, [])
+    print(f"Wrote {output}: {kind}, with {', '.join(f'{role} from {_quoted(name)}' for role, name in found.items())}.")
+    print(f"Examples: {', '.join(f'{len(parts[split]):,} {split}' for split in SPLITS)}.")
+    print(f"Epsilon protects one {unit}, of {sizes.records:,} in training.")
+    for note in [*table.notes, *group_notes(examples, table.name), *(_ungrouped_notes(table) if no_group else [])]:
+        print(f"Note: {note}")
+    if labels:
+        shown = ", ".join(map(_quoted, labels[:20])) + (", ..." if len(labels) > 20 else "")
+        print(
+            f"\nCheck the labels: {shown}\nThey were copied from your private rows, which epsilon does not cover, and "
+            "an exported model shows them.\nMake sure that the list could be public: a rare label can give a person "
+            "away."
+        )
+    study = shlex.quote(f"./{output}" if str(output).startswith("-") else str(output))
+    print(f"\nNext:\n  dpsweep plan {study}\n  dpsweep run {study}")
