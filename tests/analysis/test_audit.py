@@ -40,15 +40,15 @@ def audited(tmp_path_factory, model):
 
 
 @pytest.mark.parametrize("epsilon", [1, 3, 8])
-def test_the_bound_stays_below_the_claim(audited, epsilon):
+def test_the_bound_stays_below_the_claim(audited, epsilon, record_property):
     row = audited(epsilon)
-    print(row.to_dict())
+    record_property("lower_bound", row["lower_bound"])
     assert row["lower_bound"] < row["claimed_epsilon"] <= epsilon
     assert epsilon < 8 or row["lower_bound"] > 1
 
 
 @pytest.mark.parametrize("fault", ["no noise", "a tenth of the noise", "no clipping"])
-def test_a_broken_mechanism_contradicts_a_claim_of_1(audited, monkeypatch, fault):
+def test_a_broken_mechanism_contradicts_a_claim_of_1(audited, monkeypatch, fault, record_property):
     def too_little(buffer, deviation, *rest):
         fill_with_noise(buffer, deviation * (0 if fault == "no noise" else 0.1), *rest)
 
@@ -57,7 +57,7 @@ def test_a_broken_mechanism_contradicts_a_claim_of_1(audited, monkeypatch, fault
     else:
         monkeypatch.setattr("dpsweep.training.gradient.fill_with_noise", too_little)
     row = audited(1)
-    print(row.to_dict())
+    record_property("lower_bound", row["lower_bound"])
     assert row["lower_bound"] > 2 > row["claimed_epsilon"]
 
 

@@ -89,8 +89,7 @@ class _Trained:
             own += ["A passage that several questions share."] * (self.subject.privacy.unit == "example")
         elif read_json(self.train / "summary.json")["labels_from"] != "given":
             own += ["The list of labels, which was read from the training rows."]
-        own += ["A person who is behind several records."] * (self.subject.privacy.unit != "group")
-        own += ["The size of the largest group, as stated here."] * bool(self.group_size)
+        own += ["A person, or a text, that is behind several records."] * (self.subject.privacy.unit != "group")
         return [*NOT_COVERED, *own]
 
     def protection(self, guarantee: Guarantee) -> Protection:

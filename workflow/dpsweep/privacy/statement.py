@@ -1,4 +1,4 @@
-"""What can be claimed of one run, as data and in plain words. It holds nothing that the guarantee leaves out."""
+"""What can be claimed of one run, as data and in plain words."""
 
 import math
 from decimal import ROUND_CEILING, Context
@@ -90,10 +90,9 @@ class Protection(BaseModel):
             f"At delta {self.delta:g}, epsilon is at most {rounded_up(self.epsilon_rdp)} by the RDP accountant{prv}.",
             randomness_words(self.randomness),
         ]
-        return paragraphs + [self.group_words] * bool(self.group_size)
+        return [*paragraphs, self._group_words()] if self.group_size else paragraphs
 
-    @property
-    def group_words(self) -> str:
+    def _group_words(self) -> str:
         bound = f"at most {rounded_up(self.group_epsilon)}" if self.group_epsilon else "not bounded here"
         return (
             f"Up to {self.group_size:,} examples belong together, as a group or as translations, and were sampled "

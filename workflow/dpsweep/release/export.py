@@ -42,6 +42,7 @@ def export(run: Finished, folder: Path, allow_unprotected: bool) -> Statement:
             "guarantee at all, and the ledger would say so from then on. To do so anyway, add --allow-unprotected."
         )
     if account and statement.protection:
+        statement.protection.group_size = statement.protection.group_epsilon = None  # A count of the private rows.
         now, delta = read_entries(account.folder), statement.protection.delta
         statement.all_runs = Together.of(total(on_data_set(marks, [*counted, *now]), delta), delta)
         if run.record.ledger_id not in {entry.id for entry in now}:

@@ -1,7 +1,6 @@
 """One label for a text or a pair of texts."""
 
 from collections.abc import Iterable, Sequence
-from operator import ne
 from typing import Any
 
 import numpy as np
@@ -22,12 +21,16 @@ def _fit(texts: list[list[int]], room: int) -> list[list[int]]:
     return [first, texts[1][: room - len(first)]]
 
 
-def _windows(texts: list[list[int]], kept: list[list[int]], stride: int) -> list[list[list[int]]]:
-    """The longest text in overlapping windows as large as what was `kept` of it, each beside the other text."""
+def _windows(texts: list[list[int]], kept: list[list[int]], stride: int) -> tuple[list[list[list[int]]], bool]:
+    """The longer text in windows as large as what was `kept` of it, each beside the other; and if that one was cut."""
     side = max(range(len(texts)), key=lambda index: (len(texts[index]), index))
     whole, size = texts[side], len(kept[side])
+
+    def beside_the_other(part: list[int]) -> list[list[int]]:
+        return [*kept[:side], part, *kept[side + 1 :]]
+
     begins = range(0, len(whole) - stride, size - stride) if size < len(whole) else [0]
-    return [[*kept[:side], whole[begin : begin + size], *kept[side + 1 :]] for begin in begins]
+    return [beside_the_other(whole[begin : begin + size]) for begin in begins], beside_the_other(whole) != texts
 
 
 class Classification(TaskKind):
@@ -41,8 +44,9 @@ class Classification(TaskKind):
         for first, second, paired, label in rows:
             frame, texts = (tokenizer.pair, [first.ids, second.ids]) if paired else (tokenizer.single, [first.ids])
             kept = _fit(texts, windows.max_length - frame.specials)
-            parts = _windows(texts, kept, windows.stride) if windows.long_texts == "windows" else [kept]
-            cut = sum(map(ne, kept, texts)) > (windows.long_texts == "windows")
+            parts, cut = [kept], kept != texts
+            if windows.long_texts == "windows":
+                parts, cut = _windows(texts, kept, windows.stride)
             encoded.append(
                 [Input(*frame.around(*part)[:2], [0], [label], weight=1 / len(parts), truncated=cut) for part in parts]
             )
