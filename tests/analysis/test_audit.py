@@ -90,7 +90,7 @@ def test_canaries_and_real_records_never_touch_each_others_weights(readout):
 
 def test_the_membership_score_finds_memorised_examples_and_needs_a_shared_language(tmp_path, model):
     tasks = [POS | {"languages": dict.fromkeys(("train", "validation", "test"), ("en",))}, NLI]
-    tasks[1] = NLI | {"languages": {"train": ["en"], "test": ["de"]}, "training": {"steps": 1}}
+    tasks[1] = NLI | {"languages": {"train": ["en"], "test": ["es"]}, "training": {"steps": 1}}
     tasks[0]["limit"] = {"train": 12, "validation": 2, "test": 12}
     settings = {"epsilons": [0.5, "inf"], "training": {"steps": 120, "evaluate_every": 120}}
     root, _ = run_here(write_study(tmp_path, model, tasks=tasks, audit={"canaries": 100}, **settings))
