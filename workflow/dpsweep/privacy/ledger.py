@@ -23,7 +23,7 @@ class Entry(BaseModel):
     `marks` are hashes of the data's content, path and name. Entries that share a mark are on one data set.
     """
 
-    format: int = Field(FORMAT_VERSION, le=FORMAT_VERSION)
+    format: int = Field(default=FORMAT_VERSION, le=FORMAT_VERSION)
     id: str
     made: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     study: str
