@@ -91,11 +91,25 @@ def test_dropped_rows_are_counted_with_their_reason(write):
     }
 
 
+def test_what_stands_for_a_missing_number_is_no_silent_class(write, prepared):
+    summary = prepared(write("a.csv", "text,label\nv,0\nw,1\nx,n/a\ny,#DIV/0!\n")).summary
+    assert (summary["labels"], summary["dropped"]) == (["0", "1", "n/a"], {"no gold label": 1})
+    assert "most labels are numbers, but 1 are not, the first at line 4" in summary["notes"][1]
+
+
+def test_a_sentence_of_blank_words_is_dropped_and_counted(write):
+    path = write("a.csv", "sentence_id,word,tag\n1,,O\n1,,O\n2,Ann,B-PER\n")
+    assert inspect(path, "tagging")["dropped"] == {"no words": 1}
+
+
 BROKEN = [
     ("a.csv", "text,label\nx,Pos\ny,pos\n", "line 3: .* only in case"),
     ("a.csv", "text,label\nx,a\ny,b\nz,a|b\n", "line 4: .* Multi-label"),
     ("a.csv", "text,label\nx,a|b\ny,a|c\n", "line 2: 'a.b' .* Multi-label"),
     ("a.csv", "text,label,lang\nx,a,North  Ward\ny,b,north ward\n", "line 3: .* only in case or spacing"),
+    ("a.csv", "text,label\nx,1\ny,2\nTotal,3\n", "line 4: this looks like a total"),
+    ("a.csv", "text,label,lang\nx,a,en\ny,b,ｅｎ\n", "line 3: the language or subgroup"),
+    ("a.csv", "text,label,lang\nx,a,en\ny,b,#N/A\n", "line 3: the language .* is blank"),
     ("a.csv", "text,label,lang\nx,a,de\ny,b,mean\n", "line 3: .* called 'mean'"),
     ("a.csv", "text,label,lang\n" + "".join(f"x,a,{n}\n" for n in range(501)), "the limit is 500"),
     ("a.csv", "text,label\nx,a\n" + "," * 10_000_001, "line 3: over 10,000,000 characters"),

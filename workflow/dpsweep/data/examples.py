@@ -1,5 +1,6 @@
 """From the rows of one file to examples of one kind."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from dpsweep.data.readers.table import Row, Table
 from dpsweep.data.tags import are_entity_tags, scheme, to_bio
 from dpsweep.data.values import BadValue, as_label, as_list, as_name, as_text, as_words, exact_text, loosely, nested
 from dpsweep.errors import UserError
+
+TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -81,7 +84,7 @@ class RowReader:
     def tagging(self, row: Row) -> dict[str, Any]:
         words = as_words(self.cell(row, "words"))
         tags = [as_label(tag) for tag in as_list(self.cell(row, "tags"))]
-        if not words:
+        if not any(words):
             raise Unusable("no words")
         if tags and len(tags) != len(words):
             raise BadValue(f"{len(words)} words but {len(tags)} tags. Each word needs one tag.")
@@ -126,6 +129,21 @@ def _make_tags_bio(examples: list[Example], table: Table) -> None:
         table.notes.append(f"{table.name}: in {changed:,} sentences an entity began with I-, now read as B-.")
 
 
+def _check_numeric_labels(examples: list[Example], table: Table) -> None:
+    """A spreadsheet's total, or `n/a` for a missing number, would become a class of its own."""
+    counts = Counter(example.fields["label"] for example in examples)
+    numbers = {label for label in counts if re.fullmatch(r"-?[0-9.,]*[0-9]", label)}
+    last = examples[-1].fields
+    if last["label"] in numbers and counts[last["label"]] == 1 and TOTAL.fullmatch(last["text"]):
+        raise UserError(f"{examples[-1].where()}: this looks like a total, not an example. Remove the row.")
+    others = [example for example in examples if example.fields["label"] not in numbers]
+    if len(numbers) > 1 and 0 < len(others) < len(examples) / 2:
+        table.notes.append(
+            f"{table.name}: most labels are numbers, but {len(others):,} are not, the first at {others[0].row.place}. "
+            "They count as classes; leave a missing label blank."
+        )
+
+
 def read_examples(
     path: Path, roles: Roles, *, half: str | None = None, find_language: bool = True
 ) -> tuple[list[Example], Table]:
@@ -156,4 +174,6 @@ def read_examples(
     table.notes += [f"{table.name}: {count:,} questions have {what}." for what, count in reader.repairs.items()]
     if roles.kind == "tagging":
         _make_tags_bio(examples, table)
+    if roles.kind == "classification":
+        _check_numeric_labels(examples, table)
     return examples, table

@@ -49,8 +49,8 @@ def as_name(value: Any) -> str:
 
 
 def loosely(text: str) -> str:
-    """The text without what differs between two typings of it: case, spacing, and how accents are encoded."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """The text without what differs between two typings of it: case, spacing, width and the coding of accents."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def as_label(value: Any) -> str:

@@ -34,7 +34,7 @@ def _own_sources(data: Data, split: str) -> dict[str, Source]:
         return {language: Source(split=split, language=language, path=path) for language, path in files.items()}
     division = None
     if data.held_out or data.split.set_aside:
-        division = Division(**data.split.model_dump(exclude={"validation", "test"}) | data.held_out)
+        division = Division.model_validate(data.split.model_dump(exclude={"validation", "test"}) | data.held_out)
     if data.hub:
         hub = HubData(repository=data.hub, config=data.config, revision=data.revision, names=data.hub_splits)
         return {NO_LANGUAGE: Source(split=split, hub=hub, division=division)}

@@ -8,6 +8,7 @@ from dpsweep.errors import UserError
 
 HEADER_WITHIN = 50
 """How many rows are searched for the header."""
+SPREADSHEET_ERRORS = {"#N/A", "#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#NULL!"}
 
 
 def is_blank(cells: Iterable[Any]) -> bool:
@@ -36,6 +37,7 @@ def fill(table: Table, header: list[str], records: Iterable[tuple[int, list[Any]
         if table.labelled and [str(cell or "").strip() for cell in cells] == table.columns:
             table.dropped["repeated header"] += 1
             continue
+        cells = [None if cell in SPREADSHEET_ERRORS else cell for cell in cells]  # As the workbook itself is read.
         table.rows.append(Row(f"{unit} {number}", dict(zip(table.columns, cells, strict=False)), after_blank))
         after_blank = False
     return table
