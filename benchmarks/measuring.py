@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import torch
 
 from dpsweep.gradients.matmul import product
-from dpsweep.training.device import MICRO_BATCH_TOKENS, Runtime, keep_freed_memory
+from dpsweep.training.device import MICRO_BATCH_TOKENS, Runtime, tune_memory
 
 Result = TypeVar("Result")
 
@@ -55,7 +55,7 @@ _resident: dict[str, Any] = {}
 
 
 def _move_in(arm: Arm) -> None:
-    keep_freed_memory()
+    tune_memory()
     torch.backends.cuda.matmul.allow_tf32 = arm.precision == "tf32"
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     runtime = Runtime(device, arm.tokens or MICRO_BATCH_TOKENS[device.type], arm.precision)

@@ -57,11 +57,11 @@ class PairingJobs:
     @cached_property
     def account(self) -> Account:
         privacy, study = self.privacy, self.graph.study
-        paths = [str(source.path) for source in self.sources.splits["train"] if source.path]
+        places = [source.hub.repository if source.hub else source.path for source in self.sources.splits["train"]]
         return Account(
             folder=study.compute.ledger_dir,
             study=study.name,
-            names=[f"name:{privacy.data_set}"] if privacy.data_set else paths,
+            names=[f"name:{privacy.data_set}"] if privacy.data_set else [str(place) for place in places if place],
             unit=f"group '{plain(self.pairing.task.columns['group'])}'" if self.unit == "group" else self.unit,
             delta=privacy.delta,
             total_epsilon=privacy.total_epsilon,

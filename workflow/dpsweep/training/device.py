@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import os
 import platform
 import tempfile
 import time
@@ -23,8 +24,11 @@ MICRO_BATCH_TOKENS = {"cpu": 1536, "cuda": 16384}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from returning large blocks to the system, which then has to zero them on every reuse."""
+def tune_memory() -> None:
+    # Packed batches rarely repeat a shape, and oneDNN would keep a kernel for each of the last 1,024.
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "64")
+    # glibc would return large blocks to the system, which then has to zero them on every reuse.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
@@ -91,7 +95,7 @@ def uses_cuda(compute: Compute) -> bool:
 
 @contextmanager
 def open_runtime(compute: Compute, precision: str = "float32") -> Iterator[Runtime]:
-    keep_freed_memory()
+    tune_memory()
     torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     with _free_gpu() if uses_cuda(compute) else nullcontext(torch.device("cpu")) as device:
         yield Runtime(device, compute.micro_batch_tokens or MICRO_BATCH_TOKENS[device.type], precision)
