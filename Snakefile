@@ -1,4 +1,4 @@
-"""Runs the study given by --configfile, or the demo. `dpsweep run STUDY` starts this file from any folder."""
+# Runs the study given by --configfile, or the demo. `dpsweep run STUDY` starts this file from any folder.
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import min_version
 
 from dpsweep.pipeline.launch import Launch
+from dpsweep.report.attachments import attachments
 
 min_version("9.27")
 
@@ -23,6 +24,7 @@ onstart:
 rule all:
     input:
         launch.everything,
+        [report(path, category=category) for category, path in attachments(launch.root, launch.everything)],
 
 
 include: "workflow/rules/data.smk"

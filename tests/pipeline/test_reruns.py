@@ -6,21 +6,24 @@ import signal
 from pathlib import Path
 
 import pytest
+from markupsafe import escape
 
 from dpsweep import code_digest
 from dpsweep.analysis.tracin import ExampleGradients
 from dpsweep.cli.redraw import redraw
 from dpsweep.errors import UserError
 from dpsweep.files import read_json, write_json
-from dpsweep.pipeline.graph import Graph
+from dpsweep.pipeline.graph import PAGE, Graph
+from dpsweep.pipeline.provenance import CODE_CHANGED, ONLY_IF
 from dpsweep.pipeline.upgrade import keep_finished
 from dpsweep.study.load import load_study
 from dpsweep.training.trainer import Trainer
-from support.studies import POS, pending, run_here, table, weights_of, write_study
+from support.studies import POS, dpsweep, pending, run_here, table, weights_of, write_study
 from support.tiny import save_model
 
 CORPUS = {"name": "sample", "sentences": 12}
-ANALYSED = POS | {"compression": {"layers": [1], "corpora": [CORPUS]}, "influence": {"every": 2, "tuples": 3}}
+INFLUENCE = {"every": 2, "tuples": 3, "test_examples": 1, "candidates": 2}
+ANALYSED = POS | {"compression": {"layers": [1], "corpora": [CORPUS]}, "influence": INFLUENCE}
 OWN = {"name": "own", "kind": "classification", "data": {"train": "train.csv", "validation": "dev.csv"}}
 SETTINGS = {"tasks": [ANALYSED, OWN], "epsilons": [2, 8], "learning_rates": [0.01], "selection": {"tune_at": 2}}
 
@@ -31,6 +34,14 @@ def original(tmp_path_factory, model):
     for name in ("train.csv", "dev.csv"):
         (folder / name).write_text("text,label\n" + "".join(f"{name} {row},{'ab'[row % 2]}\n" for row in range(9)))
     run_here(write_study(folder, model, **SETTINGS))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def drawn(original, tmp_path_factory):
+    """With its figures and its page."""
+    folder = shutil.copytree(original, tmp_path_factory.mktemp("drawn") / "copy")
+    run_here(folder / "study.yaml", skip=())
     return folder
 
 
@@ -77,7 +88,7 @@ def test_dates_comments_key_order_and_number_spelling_rerun_nothing(folder, edit
     study.write_text(study.read_text() + "compute: {threads: 3, micro_batch_tokens: 99}\n")
     edit_code("training/trainer.py", "# A comment")
     edit_code("cli/run.py")
-    assert pending(study) == {"figures": "new"}
+    assert pending(study) == {"figures": "new", PAGE: "new"}
 
 
 @pytest.mark.parametrize(
@@ -95,7 +106,7 @@ def test_one_more_value_trains_and_analyses_only_its_own_runs(rerun, changes, ma
 def test_one_more_model(rerun, folder, model):
     other = save_model(folder / "other", "distilbert")
     redone = rerun(models=[{"name": str(model), "label": "tiny"}, str(other)])
-    assert {each for each in redone if "other" not in each} == {"tables"}
+    assert {each for each in redone if "other" not in each} == {"privacy", "tables"}
 
 
 def test_tuned_runs_retrain_when_the_winner_changes(rerun):
@@ -104,13 +115,42 @@ def test_tuned_runs_retrain_when_the_winner_changes(rerun):
 
 def test_one_more_test_language_trains_nothing(rerun):
     task = ANALYSED | {"languages": POS["languages"] | {"test": ["es", "fr"]}}
-    assert stages(rerun(tasks=[task, OWN])) == {"data", "encoded", "evaluate", "score", "tables"}
+    assert stages(rerun(tasks=[task, OWN])) == {"data", "encoded", "evaluate", "score", "influence", "tables"}
 
 
-def test_plot_code_redraws_the_figures_alone(folder, edit_code):
-    run_here(folder / "study.yaml", skip=())
-    edit_code("report/drawing.py")
-    assert pending(folder / "study.yaml") == {"figures": "code changed"}
+@pytest.mark.parametrize(
+    ("file", "due"),
+    [
+        ("report/drawing.py", {"figures": CODE_CHANGED, PAGE: ONLY_IF}),
+        ("report/page.py", {PAGE: CODE_CHANGED}),
+        ("report/templates/answer.html", {PAGE: CODE_CHANGED}),
+        ("report/templates/report.css", {PAGE: CODE_CHANGED}),
+    ],
+)
+def test_plot_code_redraws_the_figures_and_a_template_only_the_page(drawn, edit_code, file, due):
+    edit_code(file)
+    assert pending(drawn / "study.yaml") == due
+
+
+def test_the_page_alone_is_made_again_if_deleted_or_allowed_to_quote(drawn, tmp_path, model):
+    folder = shutil.copytree(drawn, tmp_path / "copy")
+    page = folder / "results/tiny/report.html"
+    before = page.read_text(encoding="utf-8")
+    page.unlink()
+    assert run_here(folder / "study.yaml", skip=())[1] == {PAGE}
+    assert page.read_text(encoding="utf-8") == before and str(drawn) not in before and str(model) not in before
+    assert run_here(write_study(folder, model, **SETTINGS, report={"training_text": True}), skip=())[1] == {PAGE}
+    text = escape(table(page.parent, "influential_examples")["train_text"][0])
+    assert text in page.read_text(encoding="utf-8") and text not in before
+
+
+def test_snakemakes_report_has_our_page_figures_and_tables_but_no_text(drawn):
+    done = dpsweep(drawn, "run", "study.yaml", "--report", "all.html")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert f"Report:  {drawn / 'results/tiny/report.html'}" in done.stdout
+    html = (drawn / "all.html").read_text(encoding="utf-8")
+    assert all(name in html for name in ("tiny/report.html", "score-pos.png", "cost-pos.csv"))
+    assert "influential_examples" not in html
 
 
 def test_a_compression_metric_is_measured_again_without_embedding(rerun, edit_code):
@@ -131,7 +171,7 @@ def test_one_tasks_change_leaves_the_other_alone(rerun, folder, what):
         os.utime(folder / "train.csv", (0, 0))
     redone = rerun(tasks=[ANALYSED, OWN | ({"training": {"clip_norm": 2}} if what == "settings" else {})])
     assert "train" in stages(each for each in redone if each.startswith("runs/"))
-    assert {each for each in redone if "own" not in each} == {"tables"}
+    assert {each for each in redone if "own" not in each} == {"privacy", "tables"}
 
 
 def test_training_code_retrains_and_the_plan_says_why(rerun, folder, edit_code):
@@ -175,6 +215,7 @@ def test_tables_and_figures_rebuild_from_the_small_files_alone(original, tmp_pat
     redraw(root)
     assert table(root, "summary").equals(table(original / "results/tiny", "summary"))
     assert (root / "figures/score-pos.png").exists()
+    assert "best test score for each budget" in (root / "report.html").read_text(encoding="utf-8")
 
 
 def test_provenance_names_the_data_and_the_model_behind_a_run(folder):

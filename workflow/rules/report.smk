@@ -34,3 +34,22 @@ rule plot:
         python=PYTHON,
     shell:
         WORKER
+
+
+rule report:
+    """Write report.html."""
+    input:
+        launch.needs("report"),
+    output:
+        launch.done("report"),
+    log:
+        launch.log("report"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **launch.resources.of("report"),
+    params:
+        python=PYTHON,
+    shell:
+        WORKER

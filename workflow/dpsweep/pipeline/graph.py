@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from dpsweep.code_digest import code_digest
+from dpsweep import code_digest
+from dpsweep.files import hash_file, hash_value
 from dpsweep.pipeline.job import Job
 from dpsweep.pipeline.pairing import PairingJobs
 from dpsweep.study.document import Document
@@ -16,11 +17,18 @@ from dpsweep.study.model import Study
 from dpsweep.study.names import slug
 from dpsweep.study.smoke import cut_down
 
+# The page's job owns the results folder itself, so report.html stands at its top and is made again if deleted.
+PAGE = "."
 _SHOWN = ("batch_size", "max_length", "clip_norm", "optimizer", "schedule")
 
 
 def _plain(value: Any) -> Any:
     return json.loads(to_json(value, inf_nan_mode="strings"))
+
+
+def _job(stage: str, name: str, function: str, folder: str, **parts: Any) -> Job:
+    code = code_digest.code_digest(f"dpsweep.{function.partition(':')[0]}")
+    return Job(stage, name, f"dpsweep.{function}", folder, code, **_plain(parts))
 
 
 class Graph:
@@ -43,8 +51,7 @@ class Graph:
 
     def add(self, stage: str, name: str, function: str, folder: str, **parts: Any) -> str:
         """Returns the job's folder, by which other jobs name it. Pairings may add the same job."""
-        code = code_digest(f"dpsweep.{function.partition(':')[0]}")
-        self.jobs.setdefault(folder, Job(stage, name, f"dpsweep.{function}", folder, code, **_plain(parts)))
+        self.jobs.setdefault(folder, _job(stage, name, function, folder, **parts))
         return folder
 
     def _add_statement(self) -> str:
@@ -76,8 +83,23 @@ class Graph:
             inputs["encoded"][pairing.name] = each.encoded
             inputs["baselines"][pairing.name] = each.baselines
             inputs["cells"] |= each.rows
-        tables = self.add("tabulate", "tables", "report.gather:tabulate", "tables", settings=settings, inputs=inputs)
-        self.add("plot", "figures", "report.figures:plot", "figures", inputs={"tables": tables})
+        self.jobs |= {job.folder: job for job in report_jobs(settings, inputs, self.study.report.training_text)}
+
+
+def report_jobs(settings: dict[str, Any], inputs: dict[str, Any], training_text: bool) -> list[Job]:
+    """The tables, the figures and the page. `settings` and `inputs` are those of the tables."""
+    tables = _job("tabulate", "tables", "report.gather:tabulate", "tables", settings=settings, inputs=inputs)
+    figures = _job("plot", "figures", "report.figures:plot", "figures", inputs={"tables": tables.folder})
+    page = _job(
+        *("report", "page", "report.page:write_page", PAGE),
+        settings={"training_text": training_text},
+        inputs={"tables": tables.folder, "figures": figures.folder},
+        # The page quotes the hashes of the data files, which can change while no table does.
+        after=[folder for splits in inputs["data"].values() for folder in splits.values()],
+    )
+    templates = sorted((code_digest.PACKAGE / "report" / "templates").iterdir())
+    page.code = hash_value([page.code, *(hash_file(path) for path in templates if path.suffix in (".html", ".css"))])
+    return [tables, figures, page]
 
 
 def _described(each: PairingJobs) -> dict[str, Any]:
