@@ -133,5 +133,9 @@ def test_audit_trains_no_run_and_fails_when_a_claim_is_contradicted(cli, tmp_pat
     assert "contradicts" in cli("audit", write_study(tmp_path, model, strategies=["head"], epsilons=[1]))
 
 
+def test_snakemakes_report_of_an_unfinished_study_is_refused(cli, tmp_path, model):
+    assert "Finish the study" in cli("run", write_study(tmp_path, model), "--report", "all.html")
+
+
 def test_a_misspelt_study_name(cli):
     assert "Did you mean 'demo'?" in cli("run", "dmeo")

@@ -39,7 +39,7 @@ def opacus_epsilon(history):
 
 
 def test_a_statement_gives_every_term_and_the_sum_over_the_runs(tmp_path, model):
-    root, _ = run_here(private_study(tmp_path, model, epsilons=[2, 4, "inf"], seeds=[1, 2]), skip=("plot", "report"))
+    root, _ = run_here(private_study(tmp_path, model, epsilons=[2, 4, "inf"], seeds=[1, 2]))
     runs = table(root, "runs").query("epsilon < inf")
     history = [(run.noise_multiplier, 6 / 20, 4) for run in runs.itertuples()]
     statement = read_json(root / "privacy/runs" / f"{RUN}.json")

@@ -67,7 +67,7 @@ def write_study(folder, model, **settings):
     return folder / "study.yaml"
 
 
-def run_here(study, skip=("plot",)):
+def run_here(study, skip=("plot", "report")):
     """Run every job in this process, and return the results folder and the folders that were written anew."""
     graph = Graph(*load_study(study))
     root = study.parent / graph.root

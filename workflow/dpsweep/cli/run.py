@@ -23,11 +23,14 @@ _SET_BY_US = {"--config", "-C", "--configfile", "--configfiles", "--directory", 
 
 
 def run_study(name: str, data_dir: Path | None, profile: str, smoke: bool, keep: bool, options: list[str]) -> int:
-    if ours := sorted(_SET_BY_US.intersection(option.partition("=")[0] for option in options)):
+    names = {option.partition("=")[0] for option in options}
+    if ours := sorted(_SET_BY_US & names):
         raise UserError(f"`dpsweep run` sets {ours[0]} itself. Put settings in the study file.")
     graph = open_study(name, data_dir)
     if any(option.startswith(_REPORTING) for option in options):
         return subprocess.run(command(_launch(graph, {}, profile).aside(), profile, options), check=False).returncode
+    if "--report" in names and pending_jobs(graph.jobs.values(), graph.root):
+        raise UserError("With --report, Snakemake runs nothing. Finish the study without it first.")
     if smoke:
         if not _run(Graph(graph.study, graph.document, smoke=True), profile, options):
             return 1

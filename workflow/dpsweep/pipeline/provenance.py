@@ -118,9 +118,9 @@ def install(
     files = {file.relative_to(made).as_posix(): hash_file(file) for file in written}
     old, origins = read_provenance(folder), _origins(job, made, earlier.values())
     (folder / FILE_NAME).unlink(missing_ok=True)
-    for file in list(folder.rglob("*")):
-        if old and file.relative_to(folder).as_posix() in old["files"]:  # Files that a user added stay.
-            file.unlink()
+    for name in old["files"] if old else ():  # Files that a user added stay.
+        if (folder / name).resolve().is_relative_to(folder.resolve()):
+            (folder / name).unlink(missing_ok=True)
     (folder / DROPPED).unlink(missing_ok=True)
     for name in files:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

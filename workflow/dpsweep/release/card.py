@@ -7,7 +7,7 @@ from dpsweep import __version__
 from dpsweep.privacy.statement import Statement
 from dpsweep.release.finished import Finished
 from dpsweep.release.model import Model
-from dpsweep.report.layout import _markdown as markdown_text
+from dpsweep.report.layout import markdown_text
 
 _PIPELINES = {"classification": "text-classification", "tagging": "token-classification", "qa": "question-answering"}
 

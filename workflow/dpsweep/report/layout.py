@@ -67,10 +67,10 @@ class Table:
 
     def markdown(self) -> str:
         title, grid, right, notes = self.arrange()
-        lines = _padded([[_markdown(text) for text in row] for row in grid], right)
+        lines = _padded([[markdown_text(text) for text in row] for row in grid], right)
         rule = ["-" * (cell_len(text) - 1) + (":" if r else "-") for text, r in zip(lines[0], right, strict=True)]
         body = "\n".join(f"| {' | '.join(row)} |" for row in [lines[0], rule, *lines[1:]])
-        return "\n\n".join([f"**{_markdown(title)}**", body, *map(_markdown, notes)]) + "\n"
+        return "\n\n".join([f"**{markdown_text(title)}**", body, *map(markdown_text, notes)]) + "\n"
 
     def latex(self) -> str:
         """A box with no float and no packages, so that it fits in any table environment."""
@@ -136,7 +136,7 @@ def _padded(grid: list[list[str]], right: list[bool]) -> list[list[str]]:
     return [list(map(pad, row, widths, right)) for row in grid]
 
 
-def _markdown(text: str) -> str:
+def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", text)
 
 
