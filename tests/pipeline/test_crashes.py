@@ -3,10 +3,12 @@
 import errno
 import os
 import random
+import signal
 import socket
 import subprocess
 import time
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import pytest
@@ -58,6 +60,26 @@ def test_after_kill_9_the_same_command_gives_the_same_results(tmp_path, model, u
     again = dpsweep(tmp_path, "run", study)
     assert again.returncode == 0, again.stdout + again.stderr
     assert_same_results(root, undisturbed)
+
+
+def test_sigterm_to_a_launch_in_the_background_saves_its_run_and_ends_it(tmp_path, model):
+    study = write_study(tmp_path, model, epsilons=["inf"], training={"steps": 10**6, "evaluate_every": 1})
+    run_here(study, skip=("train", "evaluate", "select", "score", "statement", "tabulate", "plot", "report"))
+    ignoring = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    launch = psutil.Popen(command("run", study), cwd=tmp_path, stderr=subprocess.PIPE, preexec_fn=ignoring)
+    history = tmp_path / "results/tiny/logs/history.log"
+    while not (history.exists() and "validation" in history.read_text()):
+        assert launch.poll() is None
+        time.sleep(0.05)
+    family = launch.children(recursive=True)
+    launch.terminate()
+    try:
+        assert b"Interrupted" in launch.communicate(timeout=60)[1]
+    finally:
+        for process in (launch, *family):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+    assert len(list(tmp_path.rglob("resume.safetensors"))) == 1
 
 
 def test_a_full_disk_is_a_clear_error_and_damages_nothing(tmp_path, model, undisturbed, monkeypatch):

@@ -3,8 +3,10 @@
 import signal
 import subprocess
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
+
+import psutil
 
 from dpsweep.cli.status import Status
 from dpsweep.errors import UserError
@@ -14,6 +16,7 @@ from dpsweep.study.load import workflow_root
 from dpsweep.training.run import RESUME
 
 _SECONDS_BETWEEN_LINES = 60
+_SECONDS_TO_SAVE = 120
 _FORCING = {"--forcerun", "-R", "--forceall", "-F"}
 
 
@@ -70,8 +73,10 @@ def _run_once(launch: Launch, line: list[str], log: Path | None) -> bool:
     (launch.root / "logs").mkdir(exist_ok=True)
     reported: set[str] = set()
     with log.open("a") if log else nullcontext() as errors:
+        # A shell starts a background command with SIGINT ignored, and Snakemake would inherit that.
+        for each in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(each, signal.default_int_handler)
         snakemake = subprocess.Popen(line, stderr=errors)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             while _still_runs(snakemake):
                 status = Status(launch)
@@ -82,10 +87,22 @@ def _run_once(launch: Launch, line: list[str], log: Path | None) -> bool:
                         reported.add(job.folder)
                         print(f"{job.stage} {job.name}: {status.cause(job)}", flush=True)
         except KeyboardInterrupt:
-            snakemake.send_signal(signal.SIGINT)
-            snakemake.wait()
+            _stop(snakemake)
             raise UserError("Interrupted. The same command continues from what was saved.") from None
     return snakemake.returncode == 0
+
+
+def _stop(snakemake: subprocess.Popen[bytes]) -> None:
+    """Snakemake cancels a cluster's jobs, but would wait for local ones. Those save their state on SIGTERM."""
+    jobs: list[psutil.Process] = []
+    with suppress(psutil.NoSuchProcess):
+        jobs = psutil.Process(snakemake.pid).children(recursive=True)
+    snakemake.send_signal(signal.SIGINT)
+    for job in jobs:
+        with suppress(psutil.NoSuchProcess):
+            job.terminate()
+    snakemake.wait()
+    psutil.wait_procs(jobs, _SECONDS_TO_SAVE)
 
 
 def _still_runs(process: subprocess.Popen[bytes]) -> bool:

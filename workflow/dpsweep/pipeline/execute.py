@@ -6,7 +6,6 @@ import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from pydantic import validate_call
 
@@ -15,9 +14,10 @@ from dpsweep.files import hash_value, read_json, write_json
 from dpsweep.lease import lease
 from dpsweep.pipeline.job import RUN, Job, map_folders
 from dpsweep.pipeline.provenance import Provenance, identity, install, read_provenance, reason_to_run, results_of
+from dpsweep.training.run import LOCAL
 
 STATE = ".state"
-# An export has no study file, and finds the model and the ledger through these.
+# An export has no study file, and finds the model and the ledger through these. Provenance names no path.
 _KEEP_THEIR_PLACES = ("fetch", "statement")
 
 
@@ -62,10 +62,9 @@ def execute(job: Job, root: Path) -> None:
             function = validate_call(getattr(importlib.import_module(module), name))
             inputs = map_folders(job.inputs, lambda needed: root / needed)
             device = function(**job.settings, **job.local, **inputs, out=out)
-        facts: dict[str, Any] = {"device": device or "CPU", "seconds": round(time.monotonic() - started, 2)}
         if job.stage in _KEEP_THEIR_PLACES:
-            facts["local"] = job.local
-        install(job, out, folder, earlier, parts, **facts)
+            write_json(folder / LOCAL, job.local)
+        install(job, out, folder, earlier, parts, device=device or "CPU", seconds=round(time.monotonic() - started, 2))
         shutil.rmtree(place)
 
 

@@ -11,6 +11,7 @@ from dpsweep.release.card import model_card
 from dpsweep.release.finished import Finished
 from dpsweep.release.stored import save_model
 from dpsweep.study.model import Compute
+from dpsweep.training.run import LOCAL
 
 _NOT_IN_THE_LEDGER = "This run is not in the ledger on this machine, so runs made after its study may be missing below."
 
@@ -26,7 +27,7 @@ def _stated(run: Finished) -> tuple[Statement, Account | None, list[str], list[E
     statement = Statement.model_validate(read_json(folder / "runs" / f"{run.name}.json"))
     if (counted := read_json(folder / "ledger.json").get(pairing)) is None:
         return statement, None, [], []
-    account = Account(**provenance["local"]["accounts"][pairing])
+    account = Account(**read_json(folder / LOCAL)["accounts"][pairing])
     if not account.folder.is_dir():
         account.folder = Compute().ledger_dir
     return statement, account, counted["marks"], [Entry(**entry) for entry in counted["entries"]]

@@ -14,7 +14,7 @@ from dpsweep.study.model import Compute
 from dpsweep.tasks.split import load_task
 from dpsweep.tasks.tokenizer import Tokenizer
 from dpsweep.training.evaluate import trained_network
-from dpsweep.training.run import DROPPED, RECORD, RunRecord, read_run
+from dpsweep.training.run import DROPPED, LOCAL, RECORD, RunRecord, read_run
 
 _INPUT_ROLES = ("text", "text_pair", "words", "question", "context")
 
@@ -65,7 +65,7 @@ class Finished:
 
     @cached_property
     def pretrained(self) -> Pretrained:
-        local = self.provenance(folder := self._input("model"))["local"]
+        local = read_json((folder := self._input("model")) / LOCAL)
         cache = Path(local["cache_dir"])
         return Pretrained(folder, ModelSource(**local["source"]), cache if cache.is_dir() else Compute().cache_dir)
 

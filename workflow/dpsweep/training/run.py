@@ -12,6 +12,7 @@ from dpsweep.study.settings import Training
 GUARANTEE = "guarantee.json"
 RESUME = "resume.safetensors"
 DROPPED = "weights-dropped"
+LOCAL = "local.json"
 RECORD = "run.json"
 WEIGHTS = "weights.safetensors"
 PREDICTIONS = "predictions.parquet"
