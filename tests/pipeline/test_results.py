@@ -132,6 +132,13 @@ def test_a_model_that_predicts_one_class_is_flagged(tmp_path, model):
     assert "Collapsed" in (root / "tables" / "accuracy-nli.md").read_text()
 
 
+def test_truncation_is_reported_by_split_and_language(tmp_path, model):
+    task = NLI | {"languages": {"train": ["en", "ru"], "validation": ["es"], "test": ["es"]}}
+    root, _ = run_here(write_study(tmp_path, model, tasks=[task], epsilons=["inf"], training={"max_length": 8}))
+    expected = "12 train in en, 12 train in ru, 6 validation in es, 6 test in es"
+    assert f"Some examples were cut at the length limit: {expected}." in set(table(root, "notes")["note"])
+
+
 def test_a_translation_tuple_can_be_the_record(tmp_path, model):
     root, _ = run_here(write_study(tmp_path, model, privacy={"unit": "translation"}))
     assert table(root, "runs")[["records", "sampling_rate", "privacy_unit"]].to_numpy().tolist() == [

@@ -99,6 +99,7 @@ def test_an_export_gives_the_composed_epsilon_and_nothing_that_is_not_covered(tm
     folder, run = exported(private_study(tmp_path, model, task={"labels": None}, seeds=[1, 2]), "*seed1")
     statement, card = read_json(folder / "privacy.json"), (folder / "README.md").read_text()
     assert statement["all_runs"]["epsilon"] > statement["epsilon"]
+    assert (folder / "model.safetensors").stat().st_mode == (folder / "README.md").stat().st_mode
     assert "2 private run(s)" in card and "list of labels" in card and "Warning" not in card
     everything = b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
     data_hash = read_json(run.parents[1] / "data/notes/train/summary.json")["files"][0]["sha256"]

@@ -14,8 +14,10 @@ def duration(seconds: float) -> str:
 
 
 class Progress:
-    def __init__(self, unit: str, total: int, done: int = 0) -> None:
-        self._unit, self._total, self._first = unit, total, done
+    """Only the progress of a `whole_job` says how long jobs of its stage take."""
+
+    def __init__(self, unit: str, total: int, done: int = 0, whole_job: bool = True) -> None:
+        self._unit, self._total, self._first, self._whole_job = unit, total, done, whole_job
         self._started = self._shown = time.monotonic()
 
     def reach(self, done: int) -> None:
@@ -23,6 +25,5 @@ class Progress:
         if now - self._shown >= _SECONDS_BETWEEN_LINES and done > self._first:
             self._shown = now
             left = (now - self._started) / (done - self._first) * (self._total - done)
-            _log.info(
-                f"{self._unit} {done:,} of {self._total:,}, about {duration(left)} left", extra={"seconds_left": left}
-            )
+            line = f"{self._unit} {done:,} of {self._total:,}, about {duration(left)} left"
+            _log.info(line, extra={"seconds_left": left if self._whole_job else None})

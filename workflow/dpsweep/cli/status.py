@@ -3,7 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from pathlib import Path
-from statistics import fmean
+from statistics import median
 
 from dpsweep.cli.plan import open_study, print_table
 from dpsweep.files import read_json
@@ -41,7 +41,7 @@ class Status:
             return {"message": "starting"}
 
     def seconds_left(self) -> float | None:
-        """Each job is taken to last as long as finished ones of its stage did, or as running ones predict."""
+        """Each job is taken to last as long as a typical one of its stage: the first may also fill the cache."""
         lengths: dict[str, list[float]] = defaultdict(list)
         for job in self.jobs("done"):
             lengths[job.stage].append((read_provenance(self.launch.root / job.folder) or {}).get("seconds", 0.0))
@@ -55,7 +55,7 @@ class Status:
                     unknown.append(job)
         if any(job.stage == "train" for job in unknown) and not lengths["train"]:
             return None
-        left += sum(fmean(lengths[job.stage] or [0]) for job in unknown)
+        left += sum(median(lengths[job.stage] or [0]) for job in unknown)
         return left / max(len(running), 1)
 
     def summary(self) -> str:

@@ -11,7 +11,7 @@ from dpsweep.tasks.split import Split, load_task
 from dpsweep.training.schedule import evaluation_steps, total_steps
 
 # Starting Python and loading the model, for a run's training and its test.
-_SECONDS_TO_START = 10
+_SECONDS_TO_START = 6
 
 
 @dataclass

@@ -31,6 +31,7 @@ def save_model(model: Model, pretrained: Pretrained, folder: Path) -> None:
         save_for_transformers(model, pretrained.source.name, pretrained.description["revision"], folder)
     else:
         save_file({name: weight.contiguous() for name, weight in model.network.state_dict().items()}, folder / _WEIGHTS)
+    (folder / _WEIGHTS).chmod(folder.stat().st_mode & 0o666)  # safetensors ignores the user's umask.
     description = {
         "format": FORMAT_VERSION,
         "kind": model.kind,

@@ -144,10 +144,11 @@ def _joined(name: str, frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _truncation_notes(encoded: dict[str, Path]) -> Iterator[str]:
-    for split, folder in encoded.items():
-        cut = {language: count for language, count in read_json(folder / "summary.json")["truncated"].items() if count}
-        if cut:
-            counts = ", ".join(
-                f"{n:,}" if language == NO_LANGUAGE else f"{n:,} in {language}" for language, n in cut.items()
-            )
-            yield f"Some {split} examples were cut at the length limit: {counts}."
+    counts = [
+        f"{count:,} {split}" + ("" if language == NO_LANGUAGE else f" in {language}")
+        for split, folder in encoded.items()
+        for language, count in read_json(folder / "summary.json")["truncated"].items()
+        if count
+    ]
+    if counts:
+        yield f"Some examples were cut at the length limit: {', '.join(counts)}."

@@ -77,7 +77,7 @@ def _has_room(folder: Path, size: int, limit: float) -> bool:
 
 
 def _write(path: Path, size: int, inputs: Inputs, bounds: np.ndarray, network: Network, runtime: Runtime) -> None:
-    progress, done = Progress("caching frozen layers: input", len(inputs)), 0
+    progress, done = Progress("caching frozen layers: input", len(inputs), whole_job=False), 0
     with atomic(path) as temporary:
         temporary.touch(mode=0o600)
         with temporary.open("r+b") as file:

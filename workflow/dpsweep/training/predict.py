@@ -22,7 +22,7 @@ def logits_and_losses(network: Network, feed: Feed) -> tuple[list[np.ndarray], n
     rows = np.diff(inputs.token_bounds if readout == "span" else inputs.target_bounds)
     logits: dict[int, np.ndarray] = {}
     losses = np.zeros(len(inputs))
-    progress = Progress("predicting: input", len(inputs))
+    progress = Progress("predicting: input", len(inputs), whole_job=False)
     for indices in input_batches(np.arange(len(inputs)), inputs.lengths, runtime.tokens):
         batch = feed.batch(indices)
         with runtime.autocast():

@@ -29,6 +29,7 @@ from dpsweep.training.optimizer import Optimizer
 from dpsweep.training.predict import logits_and_losses
 
 _SAMPLE = 200
+_SECONDS_OF_TRIES = 1.5
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,16 @@ def sample_inputs(split: Split, name: str, revision: str | None, settings: Train
 
 
 def _seconds(runtime: Runtime, work: Callable[[], object]) -> float:
-    """Of the second try. The first prepares kernels and memory."""
+    """The best of several tries, or the second of a slow work. The first prepares kernels and memory."""
     runtime.within_memory(work)
-    runtime.synchronize()
-    started = time.perf_counter()
-    work()
-    runtime.synchronize()
-    return time.perf_counter() - started
+    times: list[float] = []
+    while sum(times) < _SECONDS_OF_TRIES and len(times) < 10:
+        runtime.synchronize()
+        started = time.perf_counter()
+        work()
+        runtime.synchronize()
+        times.append(time.perf_counter() - started)
+    return min(times)
 
 
 def _random_encoder(shape: Architecture) -> Encoder:

@@ -1,0 +1,29 @@
+import logging
+
+import pytest
+
+from dpsweep import progress
+from dpsweep.cli.status import Status
+from dpsweep.pipeline.graph import Graph
+from dpsweep.pipeline.launch import Launch
+from dpsweep.pipeline.provenance import amend
+from dpsweep.study.load import load_study
+from support.studies import run_here, write_study
+
+
+def test_a_first_run_that_filled_the_cache_does_not_set_the_time_left(tmp_path, model, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    root, _ = run_here(write_study(tmp_path, model, epsilons=["inf"], seeds=[1, 2, 3]), ("tabulate", "plot", "report"))
+    for run, seconds in zip(sorted(root.glob("runs/*/train")), (9000, 100, 100), strict=True):
+        amend(run, seconds=seconds)
+    study = write_study(tmp_path, model, epsilons=["inf"], seeds=[1, 2, 3, 4, 5])
+    assert Status(Launch.of(Graph(*load_study(study)))).seconds_left() == pytest.approx(200, abs=30)
+
+
+@pytest.mark.parametrize("whole_job", [True, False])
+def test_only_a_whole_jobs_progress_predicts_its_end(monkeypatch, caplog, whole_job):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    with caplog.at_level(logging.INFO, "dpsweep"):
+        progress.Progress("step", 10, whole_job=whole_job).reach(5)
+    assert "step 5 of 10" in caplog.text
+    assert (caplog.records[0].seconds_left is not None) == whole_job
