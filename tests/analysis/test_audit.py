@@ -58,7 +58,7 @@ def test_a_broken_mechanism_contradicts_a_claim_of_1(audited, monkeypatch, fault
         monkeypatch.setattr("dpsweep.training.gradient.fill_with_noise", too_little)
     row = audited(1)
     record_property("lower_bound", float(row["lower_bound"]))
-    assert row["lower_bound"] > 2 > row["claimed_epsilon"]
+    assert row["highest_bound"] == row["lower_bound"] > 2 > row["claimed_epsilon"]
 
 
 def test_an_interrupted_audit_continues_to_the_same_result(audited, monkeypatch):

@@ -129,6 +129,7 @@ def test_audit_trains_no_run_and_fails_when_a_claim_is_contradicted(cli, tmp_pat
     found = json.loads(cli("audit", write_study(tmp_path, model, strategies=["head"]), "--json"))
     assert 0 < found["audit"][0]["lower_bound"] < found["audit"][0]["claimed_epsilon"]
     assert not (tmp_path / "results/tiny/runs").exists()
+    assert "could contradict none" in cli("audit", "study.yaml")
     monkeypatch.setattr("dpsweep.training.gradient.fill_with_noise", lambda buffer, *_: buffer.zero_())
     assert "contradicts" in cli("audit", write_study(tmp_path, model, strategies=["head"], epsilons=[1]))
 

@@ -98,6 +98,7 @@ def add_privacy(folder, lower_bound=0.4567891):
     statement = {"format": 1, "warnings": ["Mind the delta."], "sections": sections, "mechanisms": [mechanism]}
     write_json(folder / "statement.json", statement)
     audit = cell | {"variant": "", "claimed_epsilon": 0.99991, "lower_bound": lower_bound, "delta": 1e-5}
+    audit["highest_bound"] = 3.4
     write_csv(pd.DataFrame([audit | {"canaries": 1000, "guesses": 100, "correct": 70}]), folder / "audit.csv")
     keys = runs[["run", *cell, "learning_rate", "seed", "variant"]].assign(members=80, non_members=80)
     leak = 0.2 - 0.3 / (1 + keys["epsilon"]) + 0.01 * keys["seed"]

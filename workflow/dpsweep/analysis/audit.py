@@ -91,7 +91,8 @@ def audit(
     counts = {"canaries": canaries, "guesses": len(guessed), "correct": int(included[guessed].sum())}
     bound = epsilon_lower_bound(**counts, delta=guarantee.plan.delta)
     row = {"variant": choice.variant, "claimed_epsilon": guarantee.epsilon_spent, "lower_bound": bound}
-    write_rows(out, {"audit": [row | {"delta": guarantee.plan.delta} | counts]})
+    highest = epsilon_lower_bound(canaries, len(guessed), len(guessed), guarantee.plan.delta)
+    write_rows(out, {"audit": [row | {"highest_bound": highest, "delta": guarantee.plan.delta} | counts]})
     for name in (RESUME, KEY):
         (out / name).unlink(missing_ok=True)
     return runtime.name

@@ -67,12 +67,15 @@ def _show(audits: list[dict[str, Any]], memberships: list[dict[str, Any]]) -> No
         figures = [
             f"{row['claimed_epsilon']:.4g}",
             f"{row['lower_bound']:.3g}",
+            f"{row['highest_bound']:.3g}",
             f"{row['correct']} of {row['guesses']}",
         ]
         return [f"{row['cell']} {row['variant']}".strip(), *figures]
 
-    header = ["cell", "claimed epsilon", "lower bound (95%)", "right guesses"]
+    header = ["cell", "claimed epsilon", "lower bound (95%)", "highest possible", "right guesses"]
     print_table("Canaries", header, map(audit_line, audits))
+    if all(row["highest_bound"] <= row["claimed_epsilon"] for row in audits):
+        print("Even perfect guesses could contradict none of these claims. Add a small epsilon, or lower delta.")
     if memberships:
         lines = ([row["run"], row["metric"], f"{row['value']:.3f}", row["members"]] for row in memberships)
         print_table("Membership by loss", ["run", "measure", "value", "examples a side"], lines)

@@ -56,16 +56,20 @@ def audit_table(results: Results) -> Iterator[Table]:
         row: Row = {"task": each["task"], **cell_keys(each)}
         row |= {"variant": each["variant"]} if any(audit["variant"] for audit in audits) else {}
         row |= {"claimed epsilon": upper_bound(each["claimed_epsilon"])}
-        row |= {"lower bound": lower_bound(each["lower_bound"]), "delta": number(each["delta"], "g")}
+        row |= {"lower bound": lower_bound(each["lower_bound"]), "highest possible": lower_bound(each["highest_bound"])}
+        row["delta"] = number(each["delta"], "g")
         row |= {name: number(each[name], ",.0f") for name in ("canaries", "guesses", "correct")}
         row["outcome"] = "within the claim" if math.isfinite(each["claimed_epsilon"]) else "nothing claimed"
+        if each["highest_bound"] <= each["claimed_epsilon"]:
+            row["outcome"] = "too weak to test the claim"
         if each["lower_bound"] > each["claimed_epsilon"]:
             row["outcome"], highlights[index] = "ABOVE THE CLAIM", "bad"
         rows.append(row)
     if rows:
         legend = (
             "The true epsilon is at least the lower bound, with 95% confidence; the bound is rounded down. A bound "
-            "above the claim is evidence that the guarantee is broken. One below it does not prove the guarantee."
+            "above the claim is evidence that the guarantee is broken. One below it does not prove the guarantee. "
+            "The highest possible bound is the one that perfect guesses would give."
         )
         yield Table(
             "audit_bounds", "Audit: claimed epsilon and measured lower bound", rows, _KEYS, [legend], highlights

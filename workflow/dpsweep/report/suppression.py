@@ -32,7 +32,8 @@ _ALLOWED = {
     "compression": f"{_KEYS} weights corpus layer pair language_a language_b sentences metric value",
     "retrieval_curves": f"{_KEYS} step corpus layer metric value",
     "influence": f"{_KEYS} metric value n",
-    "audit": "task model strategy epsilon variant claimed_epsilon lower_bound delta canaries guesses correct",
+    "audit": "task model strategy epsilon variant claimed_epsilon lower_bound highest_bound delta canaries guesses "
+    "correct",
     "membership": f"{_KEYS} metric value members non_members",
 }
 _NEEDED = ("runs", "scores", "data", "labels")
