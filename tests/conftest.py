@@ -27,3 +27,8 @@ def model(tmp_path_factory):
     from support.tiny import save_model
 
     return save_model(tmp_path_factory.mktemp("tiny"))
+
+
+def pytest_collection_modifyitems(items):
+    """The longest tests start first, so that none is left running alone at the end."""
+    items.sort(key=lambda item: item.path.name != "test_snakemake.py")
