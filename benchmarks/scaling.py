@@ -31,7 +31,7 @@ def training(work: Workload, runtime: Runtime) -> Callable[[], bool]:
 
 def embedding(work: Workload) -> float:
     """Peak gigabytes, apart from the pooled vectors."""
-    with open_runtime(Compute()) as runtime:
+    with open_runtime(Compute(), gradients=False) as runtime:
         inputs, encoder = work.inputs(), work.network("head", runtime.device).encoder
         pooled, _ = pool(encoder, inputs, [0, 2], runtime, repeats=np.ones(len(inputs), dtype=int))
         return peak_gigabytes(runtime) - sum(each.nbytes for each in pooled.values()) / 1e9 * (

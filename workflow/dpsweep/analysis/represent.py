@@ -42,7 +42,7 @@ def represent(
     run: Path | None = None,
 ) -> str:
     """With the weights of `run`; without one, with the pretrained weights or `random` ones."""
-    with open_runtime(compute) as runtime:
+    with open_runtime(compute, gradients=False) as runtime:
         encoder = _encoder(Pretrained(model, source, compute.cache_dir), random, train, run).to(runtime.device)
         for name, folder in corpora.items():
             inputs, pairs = Inputs.load(folder), pd.read_parquet(folder / "pairs.parquet")

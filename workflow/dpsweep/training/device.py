@@ -24,10 +24,11 @@ MICRO_BATCH_TOKENS = {"cpu": 1536, "cuda": 16384}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
-def tune_memory() -> None:
+def tune_memory(gradients: bool = True) -> None:
     # Packed batches rarely repeat a shape, and oneDNN would keep a kernel for each of the last 1,024.
+    # A forward pass needs a few at a time, and the norms of gradients some for each length of record.
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, "64")
+        os.environ.setdefault(name, "64" if gradients else "8")
     # glibc would return large blocks to the system, which then has to zero them on every reuse.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
@@ -94,8 +95,8 @@ def uses_cuda(compute: Compute) -> bool:
 
 
 @contextmanager
-def open_runtime(compute: Compute, precision: str = "float32") -> Iterator[Runtime]:
-    tune_memory()
+def open_runtime(compute: Compute, precision: str = "float32", gradients: bool = True) -> Iterator[Runtime]:
+    tune_memory(gradients)
     torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     with _free_gpu() if uses_cuda(compute) else nullcontext(torch.device("cpu")) as device:
         yield Runtime(device, compute.micro_batch_tokens or MICRO_BATCH_TOKENS[device.type], precision)
