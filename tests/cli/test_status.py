@@ -26,4 +26,4 @@ def test_only_a_whole_jobs_progress_predicts_its_end(monkeypatch, caplog, whole_
     with caplog.at_level(logging.INFO, "dpsweep"):
         progress.Progress("step", 10, whole_job=whole_job).reach(5)
     assert "step 5 of 10" in caplog.text
-    assert (caplog.records[0].seconds_left is not None) == whole_job
+    assert ("expected_end" in caplog.records[0].times) == whole_job

@@ -24,6 +24,9 @@ class Progress:
         now = time.monotonic()
         if now - self._shown >= _SECONDS_BETWEEN_LINES and done > self._first:
             self._shown = now
-            left = (now - self._started) / (done - self._first) * (self._total - done)
-            line = f"{self._unit} {done:,} of {self._total:,}, about {duration(left)} left"
-            _log.info(line, extra={"seconds_left": left if self._whole_job else None})
+            each = (now - self._started) / (done - self._first)
+            left = each * (self._total - done)
+            times = (
+                {"started": time.time() - each * done, "expected_end": time.time() + left} if self._whole_job else {}
+            )
+            _log.info(f"{self._unit} {done:,} of {self._total:,}, about {duration(left)} left", extra={"times": times})

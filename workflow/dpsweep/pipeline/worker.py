@@ -25,13 +25,11 @@ class _Latest(logging.Handler):
 
     def __init__(self, path: Path) -> None:
         super().__init__(logging.INFO)
-        self._path, self._started = path, time.time()
+        self._path = path
 
     def emit(self, record: logging.LogRecord) -> None:
-        left = getattr(record, "seconds_left", None)
-        times = {} if left is None else {"started": self._started, "expected_end": time.time() + left}
         with suppress(OSError):
-            write_json(self._path, {"message": record.getMessage()} | times)
+            write_json(self._path, {"message": record.getMessage()} | getattr(record, "times", {}))
 
 
 def _logger(job: Job, marker: Path, log_file: Path) -> logging.Logger:
