@@ -24,8 +24,8 @@ from dpsweep.privacy.statement import (
     Statement,
     Together,
     randomness_words,
-    rounded_up,
 )
+from dpsweep.rounding import round_up
 from dpsweep.study.settings import Privacy
 from dpsweep.tasks.split import Split, load_task
 from dpsweep.training.run import Guarantee, RunRecord, read_run
@@ -62,10 +62,9 @@ class _Trained:
 
     def entries(self) -> Iterator[Entry]:
         """Seeded runs get one too, for the study's sum, but theirs never reach the ledger."""
-        shared: dict[str, Any] = {"study": self.account.study, "marks": self.marks, "unit": self.account.unit}
         for run, record in self.records.items():
             if record.guarantee:
-                yield Entry(id=record.ledger_id or run, run=run, mechanism=record.guarantee.plan.mechanism, **shared)
+                yield self.account.entry(record.ledger_id or run, run, self.marks, record.guarantee.plan.mechanism)
 
     @cached_property
     def record_words(self) -> str:
@@ -144,7 +143,7 @@ def _mechanisms(each: _Trained, statements: dict[str, Statement]) -> Iterator[di
     rows: Counter[tuple[tuple[str, Any], ...]] = Counter()
     for run, record in each.records.items():
         if record.guarantee and (own := statements[run].protection):
-            budget = each.subject.epsilons[run] or float(rounded_up(record.guarantee.epsilon_spent))
+            budget = each.subject.epsilons[run] or round_up(record.guarantee.epsilon_spent, 3)
             keys = {"task": each.subject.task, "model": each.subject.model, "epsilon": budget}
             terms = own.model_dump(exclude={"record", "neighbours", "sampling"})
             rows[tuple((keys | {"variant": record.variant} | terms).items())] += 1

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from dpsweep.cli.inspect import parse_columns
-from dpsweep.data.columns import REQUIRED
+from dpsweep.data.columns import Roles
 from dpsweep.data.unlabelled import read_unlabelled
 from dpsweep.errors import UserError
 from dpsweep.files import atomic
@@ -35,7 +35,7 @@ def predict_file(run: str, file: Path, column_options: list[str], output: Path |
 
     model = load_model(Path(run)) if (Path(run) / OURS).is_file() else Finished.find(run).model()
     rows = read_unlabelled(file, model.kind, model.columns | columns)
-    usable = rows[list(REQUIRED[model.kind][:-1])].map(bool).all(axis=1)
+    usable = rows[list(Roles(model.kind, labelled=False).required)].map(bool).all(axis=1)
     predictions, truncated = model.label(rows[usable]) if usable.any() else ([], 0)
     found = iter(predictions)
     rows = rows.dropna(axis=1, how="all").assign(prediction=[next(found) if each else None for each in usable])

@@ -1,4 +1,4 @@
-"""What a launch would add to the ledger, and whether the budgets allow it."""
+"""What a launch would add to the ledger."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -24,15 +24,12 @@ def planned_entries(
     each: PairingJobs, train: Path, guarantees: Mapping[tuple[Budget, str], Guarantee], pending: Mapping[str, str]
 ) -> Iterator[Entry]:
     """A run that was interrupted keeps its id, and so counts once."""
-    marks, account = each.account.marks(train), each.account
+    marks = each.account.marks(train)
     for cell in each.cells:
         for run in cell.runs if cell.budget.private else ():
             job = each.graph.jobs[each.runs[run.name]]
             if _will_train(job, pending):
                 started = next(work_folder(job, each.graph.root).glob(f"*/{KEY}"), None)
                 key = ledger_id(kept_secret(started.parent)) if started else run.name
-                variant = next(iter(each.pairing.trainings)) if run.variant is None else run.variant
-                mechanism = guarantees[cell.budget, variant].plan.mechanism
-                yield Entry(
-                    id=key, study=account.study, run=run.name, marks=marks, unit=account.unit, mechanism=mechanism
-                )
+                guarantee = guarantees[cell.budget, each.pairing.likely_variant(run)]
+                yield each.account.entry(key, run.name, marks, guarantee.plan.mechanism)

@@ -42,7 +42,7 @@ class Timing:
             speed = measure_speed(splits["train"], sample, shape, strategy, each.settings.training, compute)
             self.seconds[key], self.device = speed.frozen * sizes.total(), speed.device
             for run in (run for cell, run in waiting if cell.strategy == strategy):
-                settings = pairing.trainings[next(iter(pairing.trainings)) if run.variant is None else run.variant]
+                settings = pairing.trainings[pairing.likely_variant(run)]
                 steps = total_steps(settings, records)
                 trained = steps * settings.batch_size * sizes["train"] / records
                 predicted = len(evaluation_steps(settings, records, steps)) * sizes["validation"] + sizes["test"]

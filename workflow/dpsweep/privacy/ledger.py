@@ -95,8 +95,8 @@ class Account(BaseModel):
         files = [file["sha256"] for file in read_json(train / "summary.json")["files"]]
         return sorted({hash_value(each) for each in (*self.names, *files, hash_file(train / "examples.parquet"))})
 
-    def entry(self, key: str, run: str, train: Path, mechanism: Mechanism | None) -> Entry:
-        return Entry(id=key, study=self.study, run=run, marks=self.marks(train), unit=self.unit, mechanism=mechanism)
+    def entry(self, key: str, run: str, marks: list[str], mechanism: Mechanism | None) -> Entry:
+        return Entry(id=key, study=self.study, run=run, marks=marks, unit=self.unit, mechanism=mechanism)
 
     def total_with(self, marks: list[str], new: list[Entry]) -> Total:
         """What the data set would have spent with `new`, unless that is over the budget."""

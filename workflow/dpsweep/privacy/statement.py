@@ -1,12 +1,12 @@
 """What can be claimed of one run, as data and in plain words."""
 
 import math
-from decimal import ROUND_CEILING, Context
 from typing import Literal
 
 from pydantic import BaseModel
 
 from dpsweep.privacy.ledger import Total
+from dpsweep.rounding import round_up
 
 FORMAT_VERSION = 1
 NEIGHBOURS = "Two training sets are neighbours if one has one record more than the other."
@@ -23,7 +23,7 @@ NOT_COVERED = [
 
 def rounded_up(epsilon: float) -> str:
     """Three significant digits, never below what was spent."""
-    return f"{float(Context(3, ROUND_CEILING).create_decimal(repr(epsilon))):g}"
+    return f"{round_up(epsilon, 3):g}"
 
 
 class Together(BaseModel):

@@ -57,7 +57,6 @@ def export(run: Finished, folder: Path, allow_unprotected: bool) -> Statement:
         (made / "README.md").write_text(model_card(run, model, statement), encoding="utf-8")
         if account and not statement.protection:
             key = hash_value(["export", run.provenance(run.folder)["result"]])
-            entry = Entry(id=key, study=account.study, run=run.name, marks=marks, unit=account.unit, mechanism=None)
-            append(account.folder, entry)
+            append(account.folder, account.entry(key, run.name, marks, mechanism=None))
         made.replace(folder.resolve())
     return statement

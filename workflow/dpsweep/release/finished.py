@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from dpsweep.data.columns import inputs_of
 from dpsweep.errors import UserError, suggest
 from dpsweep.files import read_json
 from dpsweep.models.source import ModelSource
@@ -15,8 +16,6 @@ from dpsweep.tasks.split import load_task
 from dpsweep.tasks.tokenizer import Tokenizer
 from dpsweep.training.evaluate import trained_network
 from dpsweep.training.run import DROPPED, LOCAL, RECORD, RunRecord, read_run
-
-_INPUT_ROLES = ("text", "text_pair", "words", "question", "context")
 
 
 @dataclass
@@ -77,5 +76,5 @@ class Finished:
         train = self._input("data", "train")
         task, named = load_task(self.record.kind, train), self.provenance(train)["settings"]["columns"]
         network = trained_network(self.pretrained, task, self.folder)
-        columns = {role: name for role, name in named.items() if role in _INPUT_ROLES}
+        columns = {role: name for role, name in named.items() if role in inputs_of(self.record.kind)}
         return Model(self.record.kind, task, self.record.settings, columns, Tokenizer(self.pretrained.folder), network)

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from decimal import ROUND_FLOOR, Context
 from typing import Any
 
 import numpy as np
 
 from dpsweep.report.labels import epsilon_label
+from dpsweep.rounding import round_up
 
 MISSING = "–"
 SPREAD = "Mean ± sample standard deviation over n selected runs; n is in brackets where it varies."
@@ -34,11 +35,6 @@ def number(value: float, style: str) -> Cell:
 
 def epsilon_cell(epsilon: float) -> Cell:
     return Cell(epsilon_label(epsilon), {"": epsilon})
-
-
-def round_up(epsilon: float, digits: int) -> float:
-    """To significant digits, never below what was spent."""
-    return float(Context(digits, ROUND_CEILING).create_decimal(repr(float(epsilon))))
 
 
 def upper_bound(epsilon: float) -> Cell:

@@ -9,12 +9,12 @@ import pandas as pd
 from pydantic import BaseModel
 
 from dpsweep.files import read_json, write_json
-from dpsweep.report.cells import round_up
 from dpsweep.report.data_facts import baseline_rows, data_notes, label_rows, size_rows
 from dpsweep.report.formats import write_csv
 from dpsweep.report.results import CELL, STATEMENT, STUDY, summarise
 from dpsweep.report.run_notes import audit_notes, run_notes
 from dpsweep.report.tables import write_tables
+from dpsweep.rounding import round_up
 from dpsweep.study.model import NO_LANGUAGE
 
 KEYS = ["run", *CELL, "learning_rate", "seed", "variant"]

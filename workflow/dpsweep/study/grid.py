@@ -52,6 +52,10 @@ class Pairing:
         base, variants = self.settings.training, self.settings.variants
         return {name: base.overridden_by(variant) for name, variant in variants.items()} or {"": base}
 
+    def likely_variant(self, run: "Run") -> str:
+        """For estimates. A tuned run's variant is not known beforehand, so the first stands in."""
+        return next(iter(self.trainings)) if run.variant is None else run.variant
+
     def keys_of(self, document: Document, *keys: str | int) -> KeyPath:
         """Where the setting `keys` was stated: under the model, the task or the study."""
         for owner in (self.model_keys, self.task_keys):

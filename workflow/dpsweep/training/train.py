@@ -74,7 +74,8 @@ def train(
         if guarantee and guarantee.randomness == "secret":
             assert account is not None
             randomness = kept_secret(out)
-            account.charge(account.entry(entry := ledger_id(randomness), name, data["train"], guarantee.plan.mechanism))
+            entry = ledger_id(randomness)
+            account.charge(account.entry(entry, name, account.marks(data["train"]), guarantee.plan.mechanism))
         trainer = Trainer(network, feeds["train"], records, settings, choice.learning_rate, plan, randomness)
         evaluations = evaluation_steps(settings, len(records), trainer.steps)
         kept = checkpoint_steps(*checkpoints, trainer.steps) if checkpoints else []
