@@ -16,7 +16,7 @@ from dpsweep.report.papers import rust2023
 from dpsweep.report.papers.tables import PAPERS, claims_table, published_tables
 from dpsweep.report.results import Results, summarise
 from dpsweep.study.load import find_study, load_study
-from report.made_up import write_study
+from report.made_up import edit, write_study
 
 EPSILONS = [1, 8, math.inf]
 CLAIMS = {claim.name: claim for paper in PAPERS.values() for claim in paper.claims}
@@ -115,16 +115,35 @@ def test_published_figures_have_rows_and_columns_of_their_own_and_differences_ar
     write_study(tmp_path, models=("bert-base-multilingual-cased",), epsilons=(0.5, 1, math.inf), languages=("de",))
     write_json(tmp_path / "study.json", described("rust2023-mbert"))
     (table,) = published_tables(Results(tmp_path))
-    rows = table.numbers().query("split == 'test' and language == 'mean'").set_index("source")
-    ours = Results(tmp_path).summary.query("split == 'test' and language == 'mean' and metric == 'accuracy'")
+    rows = table.numbers().query("split == 'test' and language == 'de'").set_index("source")
+    ours = Results(tmp_path).summary.query("split == 'test' and language == 'de' and metric == 'accuracy'")
     assert rows.loc["this study", "epsilon=1 mean"] == pytest.approx(ours.query("epsilon == 1")["mean"].item())
     assert rows.loc["published, XLM-R base", ["epsilon=1 published", "epsilon=inf published"]].tolist() == [
-        0.689,
-        0.827,
+        0.751,
+        0.912,
     ]
     assert rows["epsilon=1 mean"].notna().tolist() == rows["epsilon=1 published"].isna().tolist() == [True, False]
     assert "checkpoint bert-base-multilingual-cased (paper: xlm-roberta-base)" in table.text()
     assert not re.search("batch size|delta|length|seeds|selection", table.notes[1])
+
+
+def test_a_published_mean_stands_only_beside_a_mean_over_the_same_languages(tmp_path):
+    write_study(tmp_path, models=("xlm-roberta-base",), languages=("ar", "de", "es", "hi", "id", "ko", "ru"))
+    edit(tmp_path, "scores", lambda rows: rows.query("split != 'test' or language != 'ar'"))
+    write_json(tmp_path / "study.json", described("rust2023"))
+    (table,) = published_tables(Results(tmp_path))
+    means = table.numbers().query("language == 'mean'")
+    assert means["split"].tolist() == ["validation"] * 2
+    assert means["epsilon=1 published"].iloc[1] == 0.719
+
+
+def test_the_gap_is_taken_in_the_languages_that_both_splits_have(tmp_path):
+    write_study(tmp_path, languages=("de", "ko"), seeds=(1, 2, 3))
+    edit(tmp_path, "scores", lambda rows: rows.query("split != 'test' or language != 'ko'"))
+    results = Results(tmp_path)
+    german = results.scores.query("language == 'de' and metric == 'accuracy'").groupby(["split", "epsilon"])["value"]
+    gaps = (german.mean()["validation"] - german.mean()["test"]).abs()
+    assert check("Privacy narrows the validation-test gap", results)[1].value == pytest.approx(gaps[math.inf] - gaps[1])
 
 
 def test_the_shipped_senge_study_has_the_papers_settings_and_only_bert_is_compared(tmp_path):

@@ -20,12 +20,13 @@ from dpsweep.report.papers.paper import (
     data_of,
     rise_with_epsilon,
 )
-from dpsweep.report.results import Results, values_of, where
+from dpsweep.report.results import Results, distinct, values_of, where
 from dpsweep.report.statistics import correlation, difference, extreme, influence_points
 
 # The paper defines retrieval at 1, but its figures, and so its claims, come from retrieval at 10.
 _RETRIEVAL = "precision_at_10"
 _MODEL = "XLM-R base"
+_SPLITS = ("validation", "test")
 _EPSILONS = [1, 3, 8, 15, 30, math.inf]
 # Tables 5 and 6: validation and test accuracy in %, at each of those budgets.
 _ACCURACY = {
@@ -125,9 +126,19 @@ def _influence_follows_retrieval(results: Results) -> Iterator[Finding]:
         yield Finding(setup, f"{len(points)} runs", r)
 
 
+def _languages(scores: pd.DataFrame) -> set[str]:
+    return set(distinct(scores, "language")) - {"mean"}
+
+
 def _gap_narrows(results: Results) -> Iterator[Finding]:
     def gaps(cell: dict[str, Any]) -> pd.Series:
-        signed = results.run_scores(cell, "accuracy", "validation") - results.run_scores(cell, "accuracy", "test")
+        splits = [where(results.scores, **cell, split=split, metric="accuracy") for split in _SPLITS]
+        if any(rows.empty for rows in splits):
+            return pd.Series(dtype=float)
+        # Means over different languages would mostly measure which of them are hard.
+        shared = [*set.intersection(*map(_languages, splits))] or ["mean"]
+        validation, test = (where(rows, language=shared).groupby("run")["value"].mean() for rows in splits)
+        signed = validation - test
         return -signed if signed.mean() < 0 else signed
 
     return (rise_with_epsilon(results, setup, gaps) for setup in all_setups(results))
@@ -143,11 +154,12 @@ def _published(results: Results) -> Iterator[Published]:
         accuracy, isoscore = [], []
         for setup in results.setups(task):
             names = {"model": setup["model"], "strategy": setup["strategy"]}
-            for index, split in enumerate(("validation", "test")):
-                for language, figures in _ACCURACY[data].items():
-                    ours = where(results.scores, **setup, split=split, language=language, metric="accuracy")
-                    keys = names | {"split": split, "language": language}
-                    accuracy.append(Comparison(keys, ours, by_epsilon(_EPSILONS, figures[index], 100), _MODEL))
+            for index, split in enumerate(_SPLITS):
+                scores = where(results.scores, **setup, split=split, metric="accuracy")
+                for language in _ACCURACY[data] if _languages(scores) == set(languages) else languages:
+                    keys, line = names | {"split": split, "language": language}, _ACCURACY[data][language][index]
+                    ours = where(scores, language=language)
+                    accuracy.append(Comparison(keys, ours, by_epsilon(_EPSILONS, line, 100), _MODEL))
             for (corpus, layer), line in _ISOSCORE[data].items():
                 ours = where(results.compression, **setup, corpus=corpus, layer=layer, metric="isoscore")
                 keys = names | {"corpus": corpus, "layer": str(layer)}
@@ -183,7 +195,8 @@ PAPER = Paper(
         ),
         Claim(
             "Privacy narrows the validation-test gap",
-            "the distance between validation and test accuracy at the largest ε minus that at the smallest, in points",
+            "the distance between validation and test accuracy, in the languages that both have, at the largest ε "
+            "minus that at the smallest, in points",
             "two budgets and a test split",
             _gap_narrows,
         ),
