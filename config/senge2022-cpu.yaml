@@ -21,3 +21,4 @@ training: {epochs: 10, batch_size: 32, max_length: 512, optimizer: adam, schedul
 # The data is public, so the noise may be seeded and the runs repeatable.
 privacy: {delta: 1e-5, accountant: rdp, randomness: seeded}
 selection: {metric: macro_f1, tune_at: 1}
+compute: {threads: 1} # These runs are too small to gain from threads.

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 from types import SimpleNamespace
@@ -136,6 +137,20 @@ def test_audit_trains_no_run_and_fails_when_a_claim_is_contradicted(cli, tmp_pat
 
 def test_snakemakes_report_of_an_unfinished_study_is_refused(cli, tmp_path, model):
     assert "Finish the study" in cli("run", write_study(tmp_path, model), "--report", "all.html")
+
+
+def test_no_printed_epsilon_is_below_what_is_spent(cli, tmp_path, model):
+    for noise in (0.7, 0.9, 1.1, 1.3):
+        command = f"{MECHANISM} --noise-multiplier {noise} --accountant rdp".split()
+        spent = json.loads(cli(*command, "--json"))["epsilon"]
+        assert spent <= float(re.search(r"epsilon (\S+)", cli(*command))[1]) < spent * 1.0001
+    study = write_study(tmp_path, model, strategies=["head"], epsilons=[1, 2, 3], audit={"canaries": 100})
+    exact = json.loads(cli("audit", study, "--json"))["audit"]
+    audited = re.findall(r"_eps\d +(\S+) +(\S+)", cli("audit", study))
+    planned = re.findall(r" eps\d +\S+ +\S+ +\S+ +(\S+)", cli("plan", study, "--no-trial"))
+    for row, (claimed, bound), spent in zip(exact, audited, planned, strict=True):
+        assert min(float(claimed), float(spent)) >= row["claimed_epsilon"]
+        assert float(bound) <= row["lower_bound"]
 
 
 def test_a_misspelt_study_name(cli):

@@ -44,10 +44,7 @@ def test_other_counts_equal_the_reference(catalog, shared):
     data = shared / "data"
     for split, unlabelled in (("validation", 158), ("test", 176)):
         summary = catalog("snli", split, data_dir=data).summary
-        assert (summary["examples"], summary["dropped"]) == (
-            10000 - unlabelled,
-            {"no gold label": unlabelled},
-        )
+        assert (summary["examples"], summary["dropped"]) == (10000 - unlabelled, {"no gold label": unlabelled})
     for split, rows in (("train", 2490), ("test", 5010)):
         for counts in catalog("xnli", split, data_dir=data).summary["languages"].values():
             assert list(counts["labels"].values()) == [rows // 3] * 3
@@ -55,10 +52,7 @@ def test_other_counts_equal_the_reference(catalog, shared):
     assert (squad["examples"], squad["languages"]["en"]["labels"]["unanswerable"]) == (6078, 3168)
     assert squad["notes"] == ["dev-v2.0-16articles.json has 6,078 examples; the pinned release has 11,873."]
     assert inspect(data / "squad1/xquad.en.json.gz", "qa")["examples"] == 1190
-    assert inspect(data / "imdb/aclImdb_subset.tar.gz", "classification")["labels"] == {
-        "neg": 4000,
-        "pos": 4000,
-    }
+    assert inspect(data / "imdb/aclImdb_subset.tar.gz", "classification")["labels"] == {"neg": 4000, "pos": 4000}
 
 
 def test_pud_is_parallel_and_its_test_treebanks_are_not(catalog, shared):

@@ -42,10 +42,7 @@ def test_identity_survives_our_download_but_not_an_edit(sha256, served, server, 
     assert server.requests == ["/a.csv"]
     assert identity(source, tmp_path) == before
     summary = prepared([source]).summary
-    assert (summary["files"][0]["sha256"], summary["files"][0]["pinned"]) == (
-        SHA256,
-        True if sha256 else None,
-    )
+    assert (summary["files"][0]["sha256"], summary["files"][0]["pinned"]) == (SHA256, True if sha256 else None)
     assert ("no checksum is known" in "".join(summary["notes"])) == (sha256 is None)
 
     (tmp_path / "toy/a.csv").unlink()

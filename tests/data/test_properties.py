@@ -21,14 +21,7 @@ seeded = settings(
     max_examples=150, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 KEYS = ["text", "label", "words", "tags", "question", "context", "answers", "data", "paragraphs", "qas"]
-PIECES = [
-    *"\t\n\r,; \"'[]{}#_1éO",
-    "B-X",
-    "text,label\n",
-    "words\ttags\n",
-    "question,context,answer\n",
-    "\t_" * 8,
-]
+PIECES = [*"\t\n\r,; \"'[]{}#_1éO", "B-X", "text,label\n", "words\ttags\n", "question,context,answer\n", "\t_" * 8]
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text("a 1[]", max_size=3),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=4),

@@ -102,10 +102,7 @@ def squad(*questions):
 
 def test_squad_starts_are_verified_and_mended(write, prepared):
     text = squad(
-        {
-            "question": "a",
-            "answers": [{"text": "北京", "answer_start": 9}, {"text": " 北京", "answer_start": 8}],
-        },
+        {"question": "a", "answers": [{"text": "北京", "answer_start": 9}, {"text": " 北京", "answer_start": 8}]},
         {"question": "b", "answers": [{"text": "Köln", "answer_start": 28}]},
         {"question": "c", "answers": [], "is_impossible": True},
     )
@@ -119,11 +116,7 @@ def test_squad_starts_are_verified_and_mended(write, prepared):
 def test_answers_in_flat_tables(write, prepared):
     frame = pd.DataFrame({"question": ["a", "b"], "context": ["A cathedral cat.", "No."], "answer": ["cat", ""]})
     nested = frame.assign(answer=[{"text": ["cat"], "answer_start": [12]}, {"text": [], "answer_start": []}])
-    for name, saved in {
-        "a.csv": frame.to_csv(),
-        "b.csv": nested.to_csv(),
-        "c.parquet": nested.to_parquet(),
-    }.items():
+    for name, saved in {"a.csv": frame.to_csv(), "b.csv": nested.to_csv(), "c.parquet": nested.to_parquet()}.items():
         result = prepared(write(name, saved), "qa")
         assert (result.answers, result.answer_starts) == ([["cat"], []], [[12], []])
 

@@ -129,10 +129,7 @@ def _analyses(random, level, splits, languages, corpora, layers):
         yield "compression", {**row, "weights": "fine-tuned"}
     for step, metric in product((0, 10, 20), ["precision_at_1", "precision_at_10"]):
         value = 0.8 - step * (1 - level + 0.1 * random.random()) / 50
-        yield (
-            "retrieval_curves",
-            {"step": step, "corpus": corpora[0], "layer": 8, "metric": metric, "value": value},
-        )
+        yield ("retrieval_curves", {"step": step, "corpus": corpora[0], "layer": 8, "metric": metric, "value": value})
     for metric, scale in [("infu", 1e-4), ("infu_cosine", 0.1), ("influence_margin", 0.8)]:
         yield "influence", {"metric": metric, "value": 1 - scale * (level + 0.1 * random.random()), "n": 9}
     for split, measure in product(splits, ["loss_variance", "worst_loss", "loss_gap"]):
@@ -146,20 +143,9 @@ def _compression(random, level, languages, corpora, layers):
         place = {"corpus": corpus, "layer": layer}
         yield {**place, "pair": "all", "metric": "isoscore", "value": 0.2 * level + 0.01 * random.random()}
         for a, b in combinations(languages, 2):
-            names = [
-                "cka",
-                "rsa",
-                *(f"precision_at_{k}_{way}" for k in (1, 10) for way in ("forward", "backward")),
-            ]
+            names = ["cka", "rsa", *(f"precision_at_{k}_{way}" for k in (1, 10) for way in ("forward", "backward"))]
             values = dict(zip(names, level * random.uniform(0.5, 1, 6), strict=True))
             for name in ("precision_at_1", "precision_at_10"):
                 values[name] = (values[f"{name}_forward"] + values[f"{name}_backward"]) / 2
             for metric, value in values.items():
-                yield {
-                    **place,
-                    "pair": f"{a}-{b}",
-                    "language_a": a,
-                    "language_b": b,
-                    "metric": metric,
-                    "value": value,
-                }
+                yield {**place, "pair": f"{a}-{b}", "language_a": a, "language_b": b, "metric": metric, "value": value}

@@ -61,11 +61,7 @@ def test_every_table_comes_in_three_formats_and_replaces_no_tidy_table(study):
     wanted = {
         f"{name}-pos" for name in [*per_task.split(), "correlations", "fairness", "cost", "worst_off", "tradeoffs"]
     }
-    assert {path.stem for path in study.glob("*.md")} == wanted | {
-        "best_strategy",
-        "epoch_time",
-        "data_statistics",
-    }
+    assert {path.stem for path in study.glob("*.md")} == wanted | {"best_strategy", "epoch_time", "data_statistics"}
     for path in study.rglob("*.md"):
         assert path.with_suffix(".csv").is_file() and path.with_suffix(".tex").is_file()
 

@@ -20,11 +20,7 @@ _DEPTHS = (1, 10)
 def _pairs(corpus: Path, pooled: np.ndarray) -> Iterator[tuple[Row, np.ndarray, np.ndarray]]:
     keys = ["pair", "language_a", "language_b"]
     for values, rows in pd.read_parquet(corpus / "pairs.parquet").groupby(keys):
-        yield (
-            dict(zip(keys, values, strict=True)) | {"sentences": len(rows)},
-            pooled[rows["a"]],
-            pooled[rows["b"]],
-        )
+        yield (dict(zip(keys, values, strict=True)) | {"sentences": len(rows)}, pooled[rows["a"]], pooled[rows["b"]])
 
 
 def _retrieval(x: np.ndarray, y: np.ndarray) -> dict[str, float]:

@@ -30,11 +30,7 @@ def score(
     tables: dict[str, list[Row]] = defaultdict(list)
     for run, folder in runs.items():
         record, selected = read_run(folder), run in chosen["selected"]
-        outcome = {
-            "selected": selected,
-            "metric": chosen["metric"],
-            "validation_score": chosen["scores"].get(run),
-        }
+        outcome = {"selected": selected, "metric": chosen["metric"], "validation_score": chosen["scores"].get(run)}
         outcome |= {"older_code": "kept_for" in read_json(folder / "provenance.json"), "untested": False}
         tables["runs"].append({"run": run, **outcome, **_facts(record)})
         for each in record.validation:
@@ -48,10 +44,7 @@ def score(
             parts = {"scores": _long(split.scores(predictions))}
             if selected:
                 confusion = task.confusion(split.examples, predictions["prediction"])
-                parts |= {
-                    "classes": _classes(task.classes, confusion),
-                    "confusion": _cells(task.classes, confusion),
-                }
+                parts |= {"classes": _classes(task.classes, confusion), "confusion": _cells(task.classes, confusion)}
                 if fairness and len(split.languages) > 1:
                     parts["fairness"] = _fairness(split, predictions)
             for table, rows in parts.items():
@@ -100,10 +93,4 @@ def _fairness(split: Split, predictions: pd.DataFrame) -> Iterator[Row]:
     columns = (predictions["loss"].to_numpy(), split.task.loss_weights(examples), units.to_numpy(dtype=str))
     result = loss_fairness(*({language: each[rows] for language, rows in split.languages.items()} for each in columns))
     for measure, (value, low, high) in result.measures.items():
-        yield {
-            "measure": measure,
-            "value": value,
-            "low": low,
-            "high": high,
-            "worst_language": result.worst_language,
-        }
+        yield {"measure": measure, "value": value, "low": low, "high": high, "worst_language": result.worst_language}

@@ -5,28 +5,25 @@ import os
 import re
 import shlex
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 import yaml
 
-from dpsweep.cli.inspect import parse_columns
+from dpsweep.cli.arguments import parse_columns
 from dpsweep.data.columns import Roles
 from dpsweep.data.consistency import check_subgroups, group_notes
-from dpsweep.data.division import Division
-from dpsweep.data.examples import Example, input_key, read_examples
+from dpsweep.data.examples import read_examples
 from dpsweep.data.kinds import read_any_kind
 from dpsweep.data.labels import labels_of_rows
 from dpsweep.data.readers.table import Table
+from dpsweep.data.suggestions import first_division, suitable_sizes
 from dpsweep.errors import UserError
 from dpsweep.pipeline.graph import Graph
 from dpsweep.study.load import load_study
-from dpsweep.study.model import SPLITS, Shares
+from dpsweep.study.model import SPLITS
 
 _TEMPLATE = Path(__file__).with_name("study.yaml.jinja")
-_BYTES_PER_SUBWORD = 3.5  # Of UTF-8, under a multilingual tokenizer. It errs on the long side for most scripts.
-_LENGTHS = {"classification": (32, 256), "tagging": (32, 128), "qa": (128, 384)}
 _PERSON = re.compile(r"patient|user|author|person|customer|client|speaker|subject|employee|student", re.IGNORECASE)
 _ONE_PERSON = """\
 Say what one person is, with exactly one of:
@@ -34,49 +31,6 @@ Say what one person is, with exactly one of:
   --no-group      each row is another person's
 Epsilon protects one record. If a person has several rows and they are not grouped, that person is protected far less \
 than epsilon says, and rows of theirs in both train and test raise the scores."""
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """The settings that follow from the number of training records and the length of their texts."""
-
-    records: int
-    delta: str
-    batch_size: int
-    epochs: int
-    max_length: int
-    has_long_texts: bool
-
-
-def _subwords(example: Example) -> float:
-    return len(input_key(example.fields).encode()) / _BYTES_PER_SUBWORD + 4
-
-
-def _sizes(train: list[Example], kind: str, unit: str) -> Sizes:
-    records = len(train) if unit == "example" else len({example.fields[unit] for example in train})
-    # A large batch drowns less in the noise; about a quarter of the records still leaves enough steps.
-    batch_size = min(records, max(64, min(1024, 2 ** (records.bit_length() - 3))))
-    lengths = sorted(map(_subwords, train))
-    most = 32 * math.ceil(lengths[int(0.95 * len(lengths))] / 32)
-    shortest, longest = _LENGTHS[kind]
-    return Sizes(
-        records=records,
-        delta=f"1e-{max(5, len(str(records)) + 1)}",
-        batch_size=batch_size,
-        epochs=max(10, math.ceil(100 * batch_size / records)),
-        max_length=max(shortest, min(most, longest)),
-        has_long_texts=most > longest,
-    )
-
-
-def _divide(examples: list[Example], file: Path) -> tuple[Division, dict[str, list[Example]]]:
-    """By the first seed that leaves no split empty, which only a very small file makes a later one."""
-    for seed in range(20):
-        division = Division(**Shares(seed=seed).model_dump())
-        parts = division.divide(examples)
-        if all(parts[split] for split in SPLITS):
-            return division, parts
-    raise UserError(f"{file} has too few different groups or texts to divide into train, validation and test.")
 
 
 def _quoted(text: str) -> str:
@@ -130,10 +84,10 @@ def write_study(
     labels = [] if kind == "qa" else labels_of_rows(examples, kind)
     if len(labels) == 1:
         raise UserError(f"{file} has one label in every row. Name the right column with --column ROLE=NAME.")
-    division, parts = _divide(examples, file)
+    division, parts = first_division(examples, file)
     translated = all(example.fields["translation"] for example in examples)
     unit = "group" if group is not None else "translation" if translated else "example"
-    sizes = _sizes(parts["train"], kind, unit)
+    sizes = suitable_sizes(parts["train"], kind, unit)
     counts = Counter(label for example in parts["train"] for label in example.labels)
     environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
     environment.filters["quoted"] = _quoted

@@ -1,22 +1,10 @@
-"""The arguments and the output of `dpsweep inspect`."""
+"""What `dpsweep inspect` prints."""
 
 import json
 from pathlib import Path
-from typing import get_args
 
+from dpsweep.cli.arguments import parse_columns
 from dpsweep.data.inspect import inspect
-from dpsweep.errors import UserError, suggest
-from dpsweep.study.model import Role
-
-
-def parse_columns(options: list[str]) -> dict[str, str]:
-    columns = {}
-    for option in options:
-        role, _, name = option.partition("=")
-        if role not in get_args(Role) or not name:
-            raise UserError(f"--column takes ROLE=NAME, not '{option}'. {suggest(role, get_args(Role))}")
-        columns[role] = name
-    return columns
 
 
 def show_file(file: Path, kind: str, column_options: list[str], as_json: bool) -> None:

@@ -126,15 +126,10 @@ def privacy(
     as_json: AsJson = False,
 ) -> None:
     """Convert between epsilon and the noise multiplier, for Poisson sampling."""
-    from dpsweep.cli.privacy import convert
+    from dpsweep.cli.privacy import convert, in_words
 
     answer = convert(examples, batch_size, steps, delta, epsilon, noise_multiplier, accountant.value, runs, group_size)
-    method = "PLD" if accountant == "prv" and runs * group_size > 1 else accountant.upper()
-    sentence = (
-        f"Noise multiplier {answer['noise_multiplier']:.7g} spends epsilon {answer['epsilon']:.7g} at delta {delta} "
-        f"for {group_size} record(s) in {runs:,} run(s) "
-        f"({method} accountant, {steps:,} steps each at sampling rate {batch_size / examples:.4g})."
-    )
+    sentence = in_words(answer, batch_size / examples, steps, delta, accountant.value, runs, group_size)
     print(json.dumps(answer) if as_json else sentence)
 
 
@@ -174,12 +169,7 @@ def predict(
 
 
 @app.command()
-def inspect(
-    file: Path,
-    kind: Annotated[Kind, typer.Option()],
-    column: Columns = None,
-    as_json: AsJson = False,
-) -> None:
+def inspect(file: Path, kind: Annotated[Kind, typer.Option()], column: Columns = None, as_json: AsJson = False) -> None:
     """Show what is read from a data file."""
     from dpsweep.cli.inspect import show_file
 

@@ -1,47 +1,28 @@
 """What `dpsweep plan` prints."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dpsweep.cli.arguments import open_study
+from dpsweep.cli.output import print_table
 from dpsweep.errors import UserError
 from dpsweep.pipeline.estimates import gigabytes
-from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.provenance import pending_jobs
 from dpsweep.progress import duration
-from dpsweep.study.load import find_study, load_study
+from dpsweep.rounding import round_up
 
 if TYPE_CHECKING:
     from dpsweep.pipeline.preflight import Planned
     from dpsweep.pipeline.timing import Timing
 
 
-def open_study(name: str, data_dir: Path | None, **overrides: object) -> Graph:
-    if data_dir:
-        overrides["data_dir"] = data_dir.expanduser().resolve()
-    return Graph(*load_study(find_study(name), overrides))
-
-
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
-    widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
-    print(f"\n{title}")
-    for line in lines:
-        print("  " + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
-
-
 def _budget_row(each: "Planned") -> list[object]:
-    row: list[object] = [
-        each.task,
-        f"{each.budget} {each.variant}".strip(),
-        f"{each.records:,}",
-        f"{each.steps:,}",
-    ]
+    row: list[object] = [each.task, f"{each.budget} {each.variant}".strip(), f"{each.records:,}", f"{each.steps:,}"]
     if each.guarantee is None:
         return [*row, "", "", ""]
     plan = each.guarantee.plan
-    return [*row, f"{plan.noise_multiplier:.4f}", f"{each.guarantee.epsilon_spent:.5g}", f"{plan.delta:.3g}"]
+    return [*row, f"{plan.noise_multiplier:.4f}", f"{round_up(each.guarantee.epsilon_spent, 5):g}", f"{plan.delta:.3g}"]
 
 
 def _show_time(timing: "Timing") -> None:

@@ -1,4 +1,4 @@
-"""The arguments of `dpsweep privacy`."""
+"""The arguments and the answer of `dpsweep privacy`."""
 
 import math
 
@@ -6,7 +6,12 @@ from dpsweep.errors import UserError
 from dpsweep.privacy.accounting import Accountant, calibrate, epsilon_spent, search_noise
 from dpsweep.privacy.composition import composed_epsilon
 from dpsweep.privacy.plan import Mechanism
+from dpsweep.rounding import round_up
 from dpsweep.study.fields import parse_number
+
+
+def _is_composed(accountant: Accountant, runs: int, group_size: int) -> bool:
+    return accountant == "prv" and runs * group_size > 1
 
 
 def convert(
@@ -37,7 +42,7 @@ def convert(
         raise UserError("The RDP accountant does not cover groups. Leave out --accountant.")
     if group_size > examples:
         raise UserError("--group-size cannot exceed --examples.")
-    rate, together = batch_size / examples, accountant == "prv" and runs * group_size > 1
+    rate, together = batch_size / examples, _is_composed(accountant, runs, group_size)
 
     def spend(noise: float) -> float:
         if not together:
@@ -55,3 +60,14 @@ def convert(
     else:
         noise = calibrate(epsilon, rate, steps * runs, delta, accountant)
     return {"epsilon": spend(noise), "noise_multiplier": noise}
+
+
+def in_words(
+    answer: dict[str, float], rate: float, steps: int, delta: str, accountant: Accountant, runs: int, group_size: int
+) -> str:
+    method = "PLD" if _is_composed(accountant, runs, group_size) else accountant.upper()
+    return (
+        f"Noise multiplier {answer['noise_multiplier']:.7g} spends epsilon {round_up(answer['epsilon'], 6):g} "
+        f"at delta {delta} for {group_size} record(s) in {runs:,} run(s) "
+        f"({method} accountant, {steps:,} steps each at sampling rate {rate:.4g})."
+    )

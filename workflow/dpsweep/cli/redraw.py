@@ -1,19 +1,13 @@
-"""`dpsweep redraw`, and what is printed when a study has finished."""
+"""`dpsweep redraw`."""
 
 from pathlib import Path
 
+from dpsweep.cli.output import show_results
 from dpsweep.errors import UserError
 from dpsweep.pipeline.execute import execute
 from dpsweep.pipeline.graph import PAGE, report_jobs
 from dpsweep.pipeline.launch import lock_results
 from dpsweep.pipeline.provenance import amend, read_provenance
-from dpsweep.report.headline import headline
-
-
-def show_results(root: Path) -> None:
-    print(f"\n{headline(root / 'tables')}\n")
-    for what, name in (("Report: ", "report.html"), ("Tables: ", "tables"), ("Figures:", "figures")):
-        print(what, (root / name).resolve())
 
 
 def redraw(root: Path) -> None:

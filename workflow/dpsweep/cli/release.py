@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from dpsweep.cli.inspect import parse_columns
+from dpsweep.cli.arguments import parse_columns
 from dpsweep.data.columns import Roles
 from dpsweep.data.unlabelled import read_unlabelled
 from dpsweep.errors import UserError

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import psutil
 
-from dpsweep.cli.plan import open_study
-from dpsweep.cli.redraw import show_results
+from dpsweep.cli.arguments import open_study
+from dpsweep.cli.output import show_results
 from dpsweep.cli.snakemake import command, run_to_the_end
 from dpsweep.errors import UserError
 from dpsweep.pipeline.execute import execute

@@ -1,46 +1,16 @@
-"""`dpsweep share`."""
+"""What `dpsweep share` prints."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from dpsweep.errors import UserError
-from dpsweep.files import read_json, write_json
-from dpsweep.report.figures import plot
-from dpsweep.report.formats import write_csv
 from dpsweep.report.layout import one_line
-from dpsweep.report.page import write_page
-from dpsweep.report.results import STATEMENT, STUDY
-from dpsweep.report.suppression import suppressed_tables
-from dpsweep.report.tables import write_tables
-
-_FROM_JSON = {STATEMENT: ("format", "warnings", "sections", "mechanisms"), STUDY: ("name", "paper", "pairings")}
+from dpsweep.report.sharing import write_shared_copy
 
 
 def share_results(results: Path, folder: Path, min_count: int) -> None:
-    """No file is copied: every table and figure, and the page, is made anew from the suppressed tidy tables."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} is not an empty folder, and sharing never overwrites. Name a new one.")
-    tables = suppressed_tables(results / "tables", min_count)
-    folder.mkdir(parents=True, exist_ok=True)
-    # Made aside first, so that a failure leaves nothing which looks complete.
-    with TemporaryDirectory(dir=folder, prefix=".") as scratch:
-        made = Path(scratch)
-        for name, table in tables.items():
-            if len(table) or name == "suppressed":
-                write_csv(table, made / "tables" / f"{name}.csv")
-        for name, keys in _FROM_JSON.items():
-            if (path := results / "tables" / name).is_file():
-                write_json(
-                    made / "tables" / name, {key: value for key, value in read_json(path).items() if key in keys}
-                )
-        write_tables(made / "tables")
-        plot(tables=made / "tables", out=made / "figures")
-        write_page(training_text=False, tables=made / "tables", figures=made / "figures", out=made)
-        for path in list(made.iterdir()):
-            path.rename(folder / path.name)
+    suppressed = write_shared_copy(results, folder, min_count)
     print(f"Shared: {(folder / 'report.html').resolve()}, with its tables and figures.")
     print("Never shared: text, rows about single examples, weights, file names, data hashes and provenance.")
-    lines = [f"  {one_line(row['task'])}: {row['note']}" for row in tables["suppressed"].to_dict("records")]
+    lines = [f"  {one_line(row['task'])}: {row['note']}" for row in suppressed.to_dict("records")]
     print("\n".join(["Suppressed:", *lines]) if lines else f"Suppressed: nothing, as no count is under {min_count}.")
     print(
         "Epsilon does not cover these aggregates, and suppression is no formal guarantee. The names of tasks, models "

@@ -34,15 +34,7 @@ def command(launch: Launch, profile: str, options: list[str]) -> list[str]:
         limits = ["--resources", f"mem_mb={resources.local_mb}", f"gpu={resources.local_gpus}"]
     return [
         *(sys.executable, "-m", "snakemake", "--snakefile", str(workflow_root() / "Snakefile")),
-        *(
-            "--config",
-            f"launch={launch.save()}",
-            *limits,
-            "--profile",
-            _profile(profile),
-            "--scheduler",
-            "greedy",
-        ),
+        *("--config", f"launch={launch.save()}", *limits, "--profile", _profile(profile), "--scheduler", "greedy"),
         # Results carry their own provenance and locks, which a kill cannot leave stale.
         *("--rerun-triggers", "mtime", "--nolock", "--drop-metadata", "--rerun-incomplete", "--keep-going"),
         *options,

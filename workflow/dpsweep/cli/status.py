@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import median
 
-from dpsweep.cli.plan import open_study, print_table
+from dpsweep.cli.arguments import open_study
+from dpsweep.cli.output import print_table
 from dpsweep.files import read_json
 from dpsweep.lease import is_held
 from dpsweep.pipeline.execute import lease_folder

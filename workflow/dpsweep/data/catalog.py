@@ -5,8 +5,8 @@ from typing import Literal
 
 from dpsweep.data.checksums import SHA256
 from dpsweep.data.storage import CatalogFile, HubSplit
+from dpsweep.study.model import SPLITS
 
-SPLITS = ("train", "validation", "test")
 UPOS = tuple("ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split())  # noqa: SIM905
 NLI = ("entailment", "neutral", "contradiction")
 ENTITIES = ("O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC")
@@ -152,11 +152,7 @@ def _snli() -> Dataset:
 
 def _conll2003() -> Dataset:
     files = []
-    natives = [
-        ("eng.train", "train.txt", 14041),
-        ("eng.testa", "valid.txt", 3250),
-        ("eng.testb", "test.txt", 3453),
-    ]
+    natives = [("eng.train", "train.txt", 14041), ("eng.testa", "valid.txt", 3250), ("eng.testb", "test.txt", 3453)]
     for split, (name, plain_name, examples) in zip(SPLITS, natives, strict=True):
         hub = HubSplit("eriktks/conll2003", None, "ce85b39f9dd99f552d0739d456814e95fb6a39b0", split)
         files.append(_from_hub("conll2003", hub, examples, (name,), (plain_name,)))

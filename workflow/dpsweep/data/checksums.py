@@ -47,5 +47,5 @@ SHA256 = {
 OTHER_RELEASES = {
     "33a41e4a3f58d07663e178dbe5ec156453da44f1b19aa2017ad0718c3b5f398a": (
         "UD 2.5, with the same sentences and an older word segmentation"
-    ),
+    )
 }

@@ -21,11 +21,7 @@ USUAL_NAMES = {
     "translation": "translation_id",
     "group": "",
 }
-REQUIRED = {
-    "classification": ("text", "label"),
-    "tagging": ("words", "tags"),
-    "qa": ("question", "context", "answers"),
-}
+REQUIRED = {"classification": ("text", "label"), "tagging": ("words", "tags"), "qa": ("question", "context", "answers")}
 """The inputs of each kind, and last what is predicted from them."""
 
 

@@ -12,14 +12,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from dpsweep.data.content import hash_content, open_content
-from dpsweep.data.corpus_catalog import (
-    CORPORA,
-    SAMPLE_FILE,
-    WIDE_TED,
-    moses_files,
-    ntrex_file,
-    wikimatrix_file,
-)
+from dpsweep.data.corpus_catalog import CORPORA, SAMPLE_FILE, WIDE_TED, moses_files, ntrex_file, wikimatrix_file
 from dpsweep.data.download import download, downloading, fetch_file, read_stream, saving
 from dpsweep.data.readers.wikimatrix import choose_lines
 from dpsweep.data.storage import CatalogFile, fingerprint, locate
@@ -149,11 +142,7 @@ def _fetch_zipped(files: list[CatalogFile], data_dir: Path) -> None:
             download(str(files[0].url), Path(folder, "pair.zip"))
             with zipfile.ZipFile(Path(folder, "pair.zip")) as archive:
                 for file in missing:
-                    with (
-                        saving(file, data_dir) as path,
-                        archive.open(file.saved_as) as member,
-                        path.open("wb") as copy,
-                    ):
+                    with saving(file, data_dir) as path, archive.open(file.saved_as) as member, path.open("wb") as copy:
                         shutil.copyfileobj(member, copy)
 
 

@@ -46,12 +46,7 @@ class Tape:
         return output
 
     def note_affine(
-        self,
-        weight: Tensor,
-        bias: Tensor | None,
-        x: Tensor,
-        output: Tensor,
-        per_input: bool = False,
+        self, weight: Tensor, bias: Tensor | None, x: Tensor, output: Tensor, per_input: bool = False
     ) -> None:
         """Declare that `x @ weight.T + bias` has the same gradient as `output`."""
         rows = self._inputs if per_input else self._tokens

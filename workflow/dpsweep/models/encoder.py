@@ -78,10 +78,7 @@ class Layer(nn.Module):
         self.shape, size = shape, shape.hidden_size
         self.query, self.key, self.value, self.merge = (Linear(size, size) for _ in range(4))
         self.attention_norm = nn.LayerNorm(size, shape.layer_norm_eps)
-        self.expand, self.contract = (
-            Linear(size, shape.intermediate_size),
-            Linear(shape.intermediate_size, size),
-        )
+        self.expand, self.contract = (Linear(size, shape.intermediate_size), Linear(shape.intermediate_size, size))
         self.output_norm = nn.LayerNorm(size, shape.layer_norm_eps)
         self.adapters = nn.ModuleDict()
 

@@ -26,13 +26,7 @@ def _read(source: ModelSource) -> tuple[Architecture, str | None, str, int, dict
         if source.dimensions is None:
             if (tokens := tokenizers.Tokenizer.from_str(tokenizer).get_vocab_size()) > shape.vocabulary:
                 raise UserError(f"'{source.name}' has {tokens} tokens but only {shape.vocabulary} embeddings.")
-            return (
-                shape,
-                revision,
-                tokenizer,
-                unknown_id,
-                convert.pretrained_weights(source.name, revision, shape),
-            )
+            return (shape, revision, tokenizer, unknown_id, convert.pretrained_weights(source.name, revision, shape))
         table = word_vectors.random_vectors(tokenizer, source.dimensions)
     shape = Architecture(WORD_VECTORS, len(table), table.shape[1], table.shape[1])
     return shape, revision, tokenizer, unknown_id, {"embeddings.words.weight": torch.from_numpy(table)}
@@ -47,10 +41,5 @@ def fetch_model(*, source: ModelSource, cache_dir: Path, out: Path) -> None:
         save_file({name: weight.contiguous() for name, weight in weights.items()}, temporary)
         digest = hash_file(temporary)
         temporary.replace(cache_dir / "models" / f"{digest}.safetensors")
-    description = {
-        "revision": revision,
-        "weights": digest,
-        "unknown_id": unknown_id,
-        "architecture": asdict(shape),
-    }
+    description = {"revision": revision, "weights": digest, "unknown_id": unknown_id, "architecture": asdict(shape)}
     write_json(out / "model.json", description)

@@ -22,7 +22,9 @@ def add_analyses(jobs: "PairingJobs", cell: Cell, selection: str, runs: list[str
 
     if jobs.corpora:
         vectors = add(
-            *("represent", "represent", "represent:represent"),
+            "represent",
+            "represent",
+            "represent:represent",
             settings=jobs.layers,
             local=jobs.on_device,
             inputs={"model": jobs.model, "corpora": jobs.corpora, "train": jobs.data["train"], "run": _RUN},
@@ -33,20 +35,26 @@ def add_analyses(jobs: "PairingJobs", cell: Cell, selection: str, runs: list[str
         )
     if curve := settings.retrieval_curve:
         folders["curve"] = add(
-            *("measure", "curve", "measure:measure_curve"),
+            "measure",
+            "curve",
+            "measure:measure_curve",
             settings={"name": curve.corpus.name, "layer": curve.layer},
             inputs={"corpus": jobs.curve, "run": _RUN},
         )
     if influence := settings.influence:
         folders["influence"] = add(
-            *("influence", "influence", "influence:influence"),
+            "influence",
+            "influence",
+            "influence:influence",
             settings={"settings": influence},
             local=jobs.on_device,
             inputs=_run_and_data(jobs, held_out=bool(influence.test_examples or influence.test_ids)),
         )
     if settings.audit and settings.audit.membership_examples:
         folders["membership"] = add(
-            *("audit", "membership", "membership:membership"),
+            "audit",
+            "membership",
+            "membership:membership",
             settings={"examples": settings.audit.membership_examples},
             local=jobs.on_device,
             inputs=_run_and_data(jobs, held_out=True),
@@ -69,7 +77,10 @@ def _add_audits(jobs: "PairingJobs", cell: Cell) -> dict[str, str]:
         part = "canaries" + (f"_{slug(variant)}" if variant else "")
         choice = {"learning_rate": min(jobs.settings.learning_rates or ()), "variant": variant}
         folders[part] = jobs.add(
-            *("audit", f"{cell.name}_{part}", "analysis.audit:audit", f"cells/{cell.name}/{part}"),
+            "audit",
+            f"{cell.name}_{part}",
+            "analysis.audit:audit",
+            f"cells/{cell.name}/{part}",
             settings={"kind": jobs.sources.kind, "strategy": cell.strategy, "choice": choice, "settings": training}
             | audit.model_dump(include={"canaries", "records"}),
             local=jobs.on_device,

@@ -57,7 +57,10 @@ class Graph:
     def _add_statement(self) -> str:
         pairings = {each.pairing.name: each for each in self.pairings}
         return self.add(
-            *("statement", "privacy", "analysis.statement:state", "privacy"),
+            "statement",
+            "privacy",
+            "analysis.statement:state",
+            "privacy",
             settings={"subjects": {name: each.subject for name, each in pairings.items()}},
             local={"accounts": {name: each.account for name, each in pairings.items()}},
             inputs={
@@ -91,7 +94,10 @@ def report_jobs(settings: dict[str, Any], inputs: dict[str, Any], training_text:
     tables = _job("tabulate", "tables", "report.gather:tabulate", "tables", settings=settings, inputs=inputs)
     figures = _job("plot", "figures", "report.figures:plot", "figures", inputs={"tables": tables.folder})
     page = _job(
-        *("report", "page", "report.page:write_page", PAGE),
+        "report",
+        "page",
+        "report.page:write_page",
+        PAGE,
         settings={"training_text": training_text},
         inputs={"tables": tables.folder, "figures": figures.folder},
         # The page quotes the hashes of the data files, which can change while no table does.

@@ -78,12 +78,10 @@ class PairingJobs:
         task, files = self.pairing.task, self.sources.splits[split]
         limit = next((count for name, count in task.limit.items() if name == split), None)
         return self.add(
-            *(
-                "prepare",
-                f"{slug(task.name)}_{split}",
-                "data.prepare:prepare",
-                f"data/{slug(task.name)}/{split}",
-            ),
+            "prepare",
+            f"{slug(task.name)}_{split}",
+            "data.prepare:prepare",
+            f"data/{slug(task.name)}/{split}",
             settings={
                 "kind": self.sources.kind,
                 "labels": self.sources.labels,
@@ -105,12 +103,12 @@ class PairingJobs:
         return self.add("fetch", name, "models.fetch:fetch_model", f"models/{name}", content=content, local=local)
 
     def _add_encode(self, split: str) -> str:
-        name, windows = (
-            self.pairing.name,
-            self.settings.training.model_dump(include=set(Windows.model_fields)),
-        )
+        name, windows = self.pairing.name, self.settings.training.model_dump(include=set(Windows.model_fields))
         return self.add(
-            *("encode", f"{name}_{split}", "tasks.encode:encode", f"encoded/{name}/{split}"),
+            "encode",
+            f"{name}_{split}",
+            "tasks.encode:encode",
+            f"encoded/{name}/{split}",
             settings={"kind": self.sources.kind, "windows": windows},
             inputs={"train": self.data["train"], "data": self.data[split], "model": self.model},
         )
@@ -128,13 +126,19 @@ class PairingJobs:
         source = corpus_source(corpus, self.sources.splits["train"], self.keys_of(*keys), self.graph.document)
         name = self.pairing.name
         prepared = self.add(
-            *("prepare", f"{name}_{part}", "data.corpora:prepare_corpus", f"corpora/{name}/{part}"),
+            "prepare",
+            f"{name}_{part}",
+            "data.corpora:prepare_corpus",
+            f"corpora/{name}/{part}",
             content=source.model_dump(exclude={"path", "files"})
             | {"text": corpus_sources.identity(source, self.data_dir)},
             local={"source": source, "data_dir": self.data_dir},
         )
         return self.add(
-            *("encode", f"{name}_{part}", "tasks.corpus:encode_corpus", f"encoded/{name}/{part}"),
+            "encode",
+            f"{name}_{part}",
+            "tasks.corpus:encode_corpus",
+            f"encoded/{name}/{part}",
             settings={"max_length": self.settings.training.max_length},
             inputs={"corpus": prepared, "model": self.model},
         )
@@ -142,13 +146,19 @@ class PairingJobs:
     def _add_baseline(self, weights: str) -> str:
         name = f"{self.pairing.name}_{weights}"
         vectors = self.add(
-            *("represent", name, "analysis.represent:represent", f"baselines/{name}/represent"),
+            "represent",
+            name,
+            "analysis.represent:represent",
+            f"baselines/{name}/represent",
             settings=self.layers | {"random": weights == "random"},
             local=self.on_device,
             inputs={"model": self.model, "corpora": self.corpora},
         )
         return self.add(
-            *("measure", name, "analysis.measure:measure", f"baselines/{name}/measure"),
+            "measure",
+            name,
+            "analysis.measure:measure",
+            f"baselines/{name}/measure",
             settings=self.layers,
             inputs={"corpora": self.corpora, "vectors": vectors},
         )
@@ -160,12 +170,18 @@ class PairingJobs:
         self.runs |= runs
         tests = {name: self._add_evaluate(name, run) for name, run in runs.items() if "test" in self.data}
         selection = self.add(
-            *("select", cell.name, "analysis.select:select", f"{folder}/select"),
+            "select",
+            cell.name,
+            "analysis.select:select",
+            f"{folder}/select",
             settings={"kind": kind, "selection": self.settings.selection},
             inputs={"train": self.data["train"], "runs": runs},
         )
         scores = self.add(
-            *("score", cell.name, "analysis.score:score", f"{folder}/score"),
+            "score",
+            cell.name,
+            "analysis.score:score",
+            f"{folder}/score",
             settings={"kind": kind, "fairness": self.settings.fairness},
             inputs={"selection": selection, "data": self.data, "runs": runs, "tests": tests},
         )
@@ -201,7 +217,10 @@ class PairingJobs:
                 own["metric"] = settings.selection.metric
             plans = {name: self.plans[cell.budget, name] for name in variants if cell.budget.private}
             folders[run.name] = self.add(
-                *("train", run.name, "training.train:train", f"runs/{run.name}/train"),
+                "train",
+                run.name,
+                "training.train:train",
+                f"runs/{run.name}/train",
                 settings=shared | own,
                 local=self.on_device | ({"account": self.account, "name": run.name} if charged else {}),
                 inputs=inputs | {"plans": plans},
@@ -213,7 +232,10 @@ class PairingJobs:
         length = self.pairing.trainings[variant].model_dump(include={"epochs", "steps", "batch_size", "clip_norm"})
         privacy = self.privacy.model_dump(exclude={"total_epsilon", "data_set"})
         return self.add(
-            *("calibrate", name, "training.calibrate:calibrate", f"plans/{name}"),
+            "calibrate",
+            name,
+            "training.calibrate:calibrate",
+            f"plans/{name}",
             settings={"kind": self.sources.kind, "budget": budget, "settings": length, "privacy": privacy},
             inputs={"train": self.data["train"]},
         )
@@ -221,7 +243,10 @@ class PairingJobs:
     def _add_evaluate(self, name: str, run: str) -> str:
         test = {"data": self.data["test"], "encoded": self.encoded["test"]}
         return self.add(
-            *("evaluate", name, "training.evaluate:evaluate", f"runs/{name}/evaluate"),
+            "evaluate",
+            name,
+            "training.evaluate:evaluate",
+            f"runs/{name}/evaluate",
             local=self.on_device,
             inputs={"model": self.model, "train": self.data["train"], "run": run, **test},
         )

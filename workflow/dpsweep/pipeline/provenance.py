@@ -43,12 +43,7 @@ def _inputs(job: Job, results: Mapping[str, str]) -> dict[str, Any]:
 
 def identity(job: Job, results: Mapping[str, str]) -> dict[str, Any]:
     """`results` holds the content digest of each folder that the job needs."""
-    return {
-        "settings": job.settings,
-        "content": job.content,
-        "code": job.code,
-        "inputs": _inputs(job, results),
-    }
+    return {"settings": job.settings, "content": job.content, "code": job.code, "inputs": _inputs(job, results)}
 
 
 def changed_keys(old: Any, new: Any, only_old_keys: bool = False, name: str = "") -> list[str]:

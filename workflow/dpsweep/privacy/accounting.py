@@ -12,14 +12,7 @@ from dpsweep.privacy.plan import Mechanism
 Accountant = Literal["prv", "rdp"]
 
 # Opacus's default orders end at 63, which overstates epsilon below about 0.5.
-_ORDERS = [1 + tenth / 10 for tenth in range(1, 100)] + [
-    *range(11, 65),
-    *range(72, 257, 8),
-    384,
-    512,
-    768,
-    1024,
-]
+_ORDERS = [1 + tenth / 10 for tenth in range(1, 100)] + [*range(11, 65), *range(72, 257, 8), 384, 512, 768, 1024]
 _NOISE_RANGE = (0.1, 10_000.0)
 _TOLERANCE = 0.002
 _MAX_PRV_POINTS = 4_000_000

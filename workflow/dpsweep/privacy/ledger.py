@@ -13,6 +13,7 @@ from dpsweep.files import hash_file, hash_value, read_json, write_json
 from dpsweep.lease import lease
 from dpsweep.privacy.composition import composed_epsilon
 from dpsweep.privacy.plan import Mechanism
+from dpsweep.rounding import round_up
 
 FORMAT_VERSION = 1
 
@@ -103,7 +104,8 @@ class Account(BaseModel):
         earlier = read_entries(self.folder)
         after = total(on_data_set(marks, [*new, *earlier]), self.delta)
         if self.total_epsilon is not None and after.epsilon > self.total_epsilon:
-            outcome = f"have no bound, as {after.obstacle}" if after.obstacle else f"spend {after.epsilon:.4g}"
+            spent = f"spend {round_up(after.epsilon, 4):g}"
+            outcome = f"have no bound, as {after.obstacle}" if after.obstacle else spent
             raise UserError(
                 f"total_epsilon is {self.total_epsilon:g}, but the {after.runs:,} private run(s) on this data would "
                 f"together {outcome}. {len(on_data_set(marks, earlier)):,} are already in the ledger, {self.folder}. "

@@ -16,20 +16,13 @@ from dpsweep.report.drawing import (
     heatmap,
     legend,
     looks,
+    metric_panels,
     panels,
     reference_lines,
     series,
 )
 from dpsweep.report.labels import budget_label, file_name, metric_label
-from dpsweep.report.results import (
-    COMPRESSION_METRICS,
-    INFLUENCE_METRICS,
-    Results,
-    distinct,
-    finite,
-    groups,
-    where,
-)
+from dpsweep.report.results import COMPRESSION_METRICS, INFLUENCE_METRICS, Results, distinct, finite, groups, where
 from dpsweep.report.statistics import influence_points, linear_fit
 
 _UNTUNED = ["pretrained", "random"]
@@ -98,15 +91,11 @@ def pair_figures(results: Results) -> Iterator[Drawing]:
 
 
 def influence_figures(results: Results) -> Iterator[Drawing]:
-    styles = looks(distinct(results.runs, "strategy"))
     for keys, rows in groups(finite(results.influence), "task", "model"):
-        metrics = [metric for metric in INFLUENCE_METRICS if metric in distinct(rows, "metric")]
-        title = f"{', '.join(keys.values())}: influence against privacy ({results.spread(keys['task'])})"
-        figure, axes = panels(title, len(metrics), 3)
-        for ax, metric in zip(axes, metrics, strict=True):
-            against_budget(ax, where(rows, metric=metric), results.epsilons(keys["task"]), "strategy", styles)
+        figure, axes, strategies = metric_panels(results, keys, rows, INFLUENCE_METRICS, "influence")
+        for metric, ax in axes.items():
             describe(ax, y=metric_label(metric))
-        legend(figure, {name: styles[name] for name in distinct(rows, "strategy")})
+        legend(figure, strategies)
         yield Drawing(file_name("influence", *keys.values()), figure, rows)
 
 

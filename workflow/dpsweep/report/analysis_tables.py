@@ -7,15 +7,7 @@ import pandas as pd
 from dpsweep.report.cells import SPREAD, Cell, average, cell_keys, interval, near_one_style, number
 from dpsweep.report.labels import file_name, metric_label
 from dpsweep.report.layout import Row, Table
-from dpsweep.report.results import (
-    COMPRESSION_METRICS,
-    INFLUENCE_METRICS,
-    Results,
-    distinct,
-    groups,
-    values_of,
-    where,
-)
+from dpsweep.report.results import COMPRESSION_METRICS, INFLUENCE_METRICS, Results, distinct, groups, values_of, where
 from dpsweep.report.statistics import influence_points, linear_fit
 
 _KEYS = ["model", "strategy", "ε"]

@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from decimal import ROUND_FLOOR, Context
 from typing import Any
 
 import numpy as np
 
 from dpsweep.report.labels import epsilon_label
-from dpsweep.rounding import round_up
+from dpsweep.rounding import round_down, round_up
 
 MISSING = "–"
 SPREAD = "Mean ± sample standard deviation over n selected runs; n is in brackets where it varies."
@@ -42,8 +41,7 @@ def upper_bound(epsilon: float) -> Cell:
 
 
 def lower_bound(epsilon: float) -> Cell:
-    shown = float(Context(4, ROUND_FLOOR).create_decimal(repr(float(epsilon))))
-    return Cell(MISSING if math.isnan(epsilon) else epsilon_label(shown), {"": epsilon})
+    return Cell(MISSING if math.isnan(epsilon) else epsilon_label(round_down(epsilon, 4)), {"": epsilon})
 
 
 def interval(low: float, high: float, style: str) -> Cell:

@@ -29,10 +29,7 @@ def _baselines(labels: list[str], train: Counter[str], gold: dict[str, int]) -> 
         right = gold.get("unanswerable", 0) / sum(gold.values())
         return {"majority": {"exact_match": right, "token_f1": right}}
     counts = [gold.get(label, 0) for label in labels]
-    return {
-        "majority": majority_scores([train[label] for label in labels], counts),
-        "random": random_scores(counts),
-    }
+    return {"majority": majority_scores([train[label] for label in labels], counts), "random": random_scores(counts)}
 
 
 def baseline_rows(summaries: Summaries) -> Rows:
@@ -45,13 +42,7 @@ def baseline_rows(summaries: Summaries) -> Rows:
                     values[baseline, metric][language] = value
         for (baseline, metric), by_language in values.items():
             for language, value in (by_language | {"mean": fmean(by_language.values())}).items():
-                yield {
-                    "split": split,
-                    "language": language,
-                    "baseline": baseline,
-                    "metric": metric,
-                    "value": value,
-                }
+                yield {"split": split, "language": language, "baseline": baseline, "metric": metric, "value": value}
 
 
 def data_notes(summaries: Summaries) -> Rows:

@@ -7,15 +7,15 @@ from matplotlib.ticker import MaxNLocator
 from dpsweep.report.drawing import (
     Drawing,
     Look,
-    against_budget,
     budget_looks,
     describe,
     legend,
     looks,
+    metric_panels,
     panels,
 )
 from dpsweep.report.labels import file_name, metric_label, setup_label
-from dpsweep.report.results import MEMBERSHIP_METRICS, Results, distinct, finite, groups, where
+from dpsweep.report.results import MEMBERSHIP_METRICS, Results, finite, groups
 from dpsweep.report.tradeoffs import direction, tradeoffs
 
 _RING: Look = {"marker": "o", "markersize": 12, "markerfacecolor": "none", "color": "0.15", "linestyle": ""}
@@ -53,15 +53,11 @@ def tradeoff_figures(results: Results) -> Iterator[Drawing]:
 
 
 def membership_figures(results: Results) -> Iterator[Drawing]:
-    styles = looks(distinct(results.runs, "strategy"))
     for keys, rows in groups(finite(results.membership), "task", "model"):
-        metrics = [metric for metric in MEMBERSHIP_METRICS if metric in distinct(rows, "metric")]
-        title = f"{', '.join(keys.values())}: membership attack against privacy ({results.spread(keys['task'])})"
-        figure, axes = panels(title, len(metrics), 2)
-        for ax, metric in zip(axes, metrics, strict=True):
-            against_budget(ax, where(rows, metric=metric), results.epsilons(keys["task"]), "strategy", styles)
+        figure, axes, strategies = metric_panels(results, keys, rows, MEMBERSHIP_METRICS, "membership attack")
+        for metric, ax in axes.items():
             ax.axhline(_BY_CHANCE[metric], **_CHANCE)
             ax.autoscale(axis="y")
             describe(ax, metric_label(metric))
-        legend(figure, {name: styles[name] for name in distinct(rows, "strategy")} | {"guessing": _CHANCE})
+        legend(figure, strategies | {"guessing": _CHANCE})
         yield Drawing(file_name("membership", *keys.values()), figure, rows)

@@ -23,7 +23,7 @@ from matplotlib.lines import Line2D
 from dpsweep.files import atomic
 from dpsweep.report.formats import write_csv
 from dpsweep.report.labels import budget_label, epsilon_label
-from dpsweep.report.results import distinct, finite
+from dpsweep.report.results import Results, distinct, finite, where
 
 Look = dict[str, Any]  # the keyword arguments of a line
 
@@ -126,6 +126,19 @@ def against_budget(ax: Axes, rows: pd.DataFrame, epsilons: list[float], hue: str
     labels = [epsilon_label(epsilon) for epsilon in epsilons]
     ax.set_xticks(range(len(epsilons)), labels, rotation=45 if len("".join(labels)) > 24 else 0)
     ax.set(xlim=(-0.5, len(epsilons) - 0.5), xlabel="ε (∞: no privacy)")
+
+
+def metric_panels(
+    results: Results, keys: dict[str, str], rows: pd.DataFrame, metrics: list[str], topic: str
+) -> tuple[Figure, dict[str, Axes], dict[str, Look]]:
+    """A panel against the budget for each of `metrics` that was measured, and the strategies for the legend."""
+    styles = looks(distinct(results.runs, "strategy"))
+    metrics = [metric for metric in metrics if metric in distinct(rows, "metric")]
+    title = f"{', '.join(keys.values())}: {topic} against privacy ({results.spread(keys['task'])})"
+    figure, axes = panels(title, len(metrics), 3)
+    for ax, metric in zip(axes, metrics, strict=True):
+        against_budget(ax, where(rows, metric=metric), results.epsilons(keys["task"]), "strategy", styles)
+    return figure, dict(zip(metrics, axes, strict=True)), {name: styles[name] for name in distinct(rows, "strategy")}
 
 
 def budget_places(rows: pd.DataFrame, epsilons: list[float], hue: str) -> pd.Series:

@@ -19,31 +19,14 @@ from dpsweep.study.model import NO_LANGUAGE
 
 KEYS = ["run", *CELL, "learning_rate", "seed", "variant"]
 _SCORE = ["split", "language", "metric"]
+_RUN_FACTS = (
+    "status selected metric validation_score steps kept_step records sampling_rate noise_multiplier clip_norm "
+    "epsilon_spent delta accountant privacy_unit randomness trained_weights seconds_per_epoch device older_code "
+    "untested"
+)
 # These tables are always written, with these columns. Those of the analyses appear when they have rows.
 _COLUMNS = {
-    "runs": [
-        *KEYS,
-        *(
-            "status",
-            "selected",
-            "metric",
-            "validation_score",
-            "steps",
-            "kept_step",
-            "records",
-            "sampling_rate",
-        ),
-        *(
-            "noise_multiplier",
-            "clip_norm",
-            "epsilon_spent",
-            "delta",
-            "accountant",
-            "privacy_unit",
-            "randomness",
-        ),
-        *("trained_weights", "seconds_per_epoch", "device", "older_code", "untested"),
-    ],
+    "runs": [*KEYS, *_RUN_FACTS.split()],
     "scores": [*KEYS, *_SCORE, "value"],
     "summary": [*CELL, *_SCORE, "mean", "std", "n"],
     "curves": [*KEYS, "step", "language", "metric", "value"],
@@ -65,15 +48,16 @@ class PairingKeys(BaseModel):
     task: str
     model: str
     cells: dict[str, tuple[str, float | None]]
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any]
 
 
-def _frames(folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
+def read_frames(folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
+    """A job's rows for each table, with those of the selected runs that it stands for."""
     for file in sorted(folder.glob("*.parquet")):
         yield file.stem, pd.read_parquet(file)
     if (folder / "runs.json").exists():
         for run, part in read_json(folder / "runs.json").items():
-            yield from ((name, frame.assign(run=run)) for name, frame in _frames(folder / part))
+            yield from ((name, frame.assign(run=run)) for name, frame in read_frames(folder / part))
 
 
 def _cell_frames(keys: dict[str, Any], folders: dict[str, Path]) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -83,7 +67,7 @@ def _cell_frames(keys: dict[str, Any], folders: dict[str, Path]) -> Iterator[tup
     runs = runs.assign(**keys)
     yield "runs", runs
     for _, folder in sorted(folders.items()):
-        for name, frame in _frames(folder):
+        for name, frame in read_frames(folder):
             if name == "notes":
                 yield name, frame.assign(task=keys["task"])
             elif name == "audit":
@@ -100,9 +84,9 @@ def tabulate(
     encoded: dict[str, dict[str, Path]],
     cells: dict[str, dict[str, Path]],
     baselines: dict[str, dict[str, Path]],
+    study: dict[str, str | None],
+    privacy: Path,
     out: Path,
-    study: dict[str, str | None] | None = None,
-    privacy: Path | None = None,
 ) -> None:
     """`study` holds its name and its paper. The tables folder gets all that figures and the page are made from."""
     parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
@@ -129,9 +113,8 @@ def tabulate(
     for name, table in tables.items():
         write_csv(table.drop_duplicates() if name == "notes" else table, out / f"{name}.csv")
     described = [pairing.model_dump(exclude={"cells"}) for pairing in pairings.values()]
-    write_json(out / STUDY, {**(study or {}), "pairings": described})
-    if privacy:
-        write_json(out / STATEMENT, read_json(privacy / STATEMENT))
+    write_json(out / STUDY, study | {"pairings": described})
+    write_json(out / STATEMENT, read_json(privacy / STATEMENT))
     write_tables(out)
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from dpsweep.report.cells import lower_bound, upper_bound
 from dpsweep.report.labels import setup_label
+from dpsweep.report.results import CELL
 
-_CELL = ["task", "model", "strategy", "epsilon"]
 # A run has collapsed when it gives other classes under a twentieth of the predictions that they are due.
 _COLLAPSED = 0.05
 SEEDED = "Noise came from published seeds: the runs can be repeated and protect nothing."
@@ -34,8 +34,8 @@ def audit_notes(audit: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
 
 def run_notes(runs: pd.DataFrame, classes: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    for keys, cell in runs.groupby(_CELL, sort=False):
-        place = dict(zip(_CELL, keys, strict=True))
+    for keys, cell in runs.groupby(CELL, sort=False):
+        place = dict(zip(CELL, keys, strict=True))
         if diverged := int((cell["status"] == "diverged").sum()):
             yield place | {"note": f"{diverged} of {len(cell)} runs diverged and are left out."}
         if older := int(cell["older_code"].sum()):

@@ -38,11 +38,7 @@ def epoch_time_table(results: Results) -> Iterator[Table]:
             plain = values_of(runs[runs["epsilon"] == math.inf], "seconds_per_epoch")
             private = values_of(runs[runs["epsilon"] != math.inf], "seconds_per_epoch")
             both = len(plain) and len(private) and plain.mean() > 0
-            row: Row = {
-                **names,
-                "without privacy": average(plain, ",.2f"),
-                "private": average(private, ",.2f"),
-            }
+            row: Row = {**names, "without privacy": average(plain, ",.2f"), "private": average(private, ",.2f")}
             row["difference"] = number(private.mean() - plain.mean() if both else math.nan, "+,.2f")
             row["ratio"] = number(private.mean() / plain.mean() if both else math.nan, ".2f")
             rows.append(row)

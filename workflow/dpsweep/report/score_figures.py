@@ -90,14 +90,7 @@ def strategy_figure(results: Results) -> Iterator[Drawing]:
     for ax, epsilon in zip(axes, epsilons, strict=True):
         rows = where(scores, epsilon=epsilon)
         sns.barplot(
-            rows,
-            **bars,
-            palette=colours,
-            saturation=1,
-            errorbar="sd",
-            err_kws={"linewidth": 0.8},
-            legend=False,
-            ax=ax,
+            rows, **bars, palette=colours, saturation=1, errorbar="sd", err_kws={"linewidth": 0.8}, legend=False, ax=ax
         )
         ax.set_xticks(range(len(setups)), setups)
         describe(ax, budget_label(epsilon), "", "score")

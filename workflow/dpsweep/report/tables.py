@@ -2,12 +2,7 @@
 
 from pathlib import Path
 
-from dpsweep.report.analysis_tables import (
-    compression_tables,
-    correlation_tables,
-    fairness_tables,
-    influence_tables,
-)
+from dpsweep.report.analysis_tables import compression_tables, correlation_tables, fairness_tables, influence_tables
 from dpsweep.report.class_tables import class_f1_tables, confusion_tables, data_table, distribution_tables
 from dpsweep.report.cost import cost_tables, worst_off_tables
 from dpsweep.report.papers.tables import claims_table, published_tables

@@ -41,8 +41,4 @@ def check_pairing(pairing: Pairing, kind: str, document: Document) -> None:
     if settings.privacy.total_epsilon and settings.privacy.randomness == "seeded":
         refuse("no budget holds with seeded noise. Remove one of the two.", "privacy", "total_epsilon")
     if settings.privacy.unit == "group" and "group" not in pairing.task.columns:
-        refuse(
-            f"task '{pairing.task.name}' names no group column. Add 'columns: {{group: ...}}'.",
-            "privacy",
-            "unit",
-        )
+        refuse(f"task '{pairing.task.name}' names no group column. Add 'columns: {{group: ...}}'.", "privacy", "unit")

@@ -157,12 +157,7 @@ def _cell(pairing: Pairing, strategy: str, budget: Budget, document: Document, r
         source = f"{pairing.name}_{strategy}_{Budget(epsilon=tune_at).name}"
         return Cell(name, pairing, strategy, budget, runs, source)
     runs = [
-        Run(
-            f"{name}_lr{number(rate)}_seed{seed}" + (f"_{slug(variant)}" if variant else ""),
-            seed,
-            rate,
-            variant,
-        )
+        Run(f"{name}_lr{number(rate)}_seed{seed}" + (f"_{slug(variant)}" if variant else ""), seed, rate, variant)
         for rate, variant, seed in product(sorted(rates), sorted(pairing.trainings), seeds)
     ]
     return Cell(name, pairing, strategy, budget, runs, None)

@@ -33,17 +33,7 @@ MAX_LABELS = 5_000
 Split = Literal["train", "validation", "test"]
 Kind = Literal["classification", "tagging", "qa"]
 Role = Literal[
-    "text",
-    "text_pair",
-    "label",
-    "words",
-    "tags",
-    "question",
-    "context",
-    "answers",
-    "language",
-    "group",
-    "translation",
+    "text", "text_pair", "label", "words", "tags", "question", "context", "answers", "language", "group", "translation"
 ]
 
 FilesByLanguage = Annotated[

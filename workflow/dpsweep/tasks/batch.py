@@ -29,10 +29,7 @@ class Batch:
     @classmethod
     def of(cls, inputs: Inputs, indices: np.ndarray, device: torch.device, shares: np.ndarray | None = None) -> Self:
         """`shares` scales the loss of every input of the split."""
-        tokens, targets = (
-            gather_ranges(inputs.token_bounds, indices),
-            gather_ranges(inputs.target_bounds, indices),
-        )
+        tokens, targets = gather_ranges(inputs.token_bounds, indices), gather_ranges(inputs.target_bounds, indices)
         owners = np.repeat(np.arange(len(indices)), inputs.target_bounds[indices + 1] - inputs.target_bounds[indices])
         weights = inputs.weights[indices] * (1.0 if shares is None else shares[indices])
 

@@ -14,11 +14,7 @@ from dpsweep.tasks.classification import Classification
 from dpsweep.tasks.qa import QuestionAnswering
 from dpsweep.tasks.tagging import Tagging
 
-KINDS: dict[str, type[TaskKind]] = {
-    "classification": Classification,
-    "tagging": Tagging,
-    "qa": QuestionAnswering,
-}
+KINDS: dict[str, type[TaskKind]] = {"classification": Classification, "tagging": Tagging, "qa": QuestionAnswering}
 MEAN = "mean"
 
 

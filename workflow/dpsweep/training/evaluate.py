@@ -22,15 +22,7 @@ def trained_network(pretrained: Pretrained, task: TaskKind, run: Path) -> Networ
 
 
 def evaluate(
-    *,
-    source: ModelSource,
-    compute: Compute,
-    model: Path,
-    train: Path,
-    data: Path,
-    encoded: Path,
-    run: Path,
-    out: Path,
+    *, source: ModelSource, compute: Compute, model: Path, train: Path, data: Path, encoded: Path, run: Path, out: Path
 ) -> str | None:
     record = read_run(run)
     if record.status == "diverged" or (run / DROPPED).exists():

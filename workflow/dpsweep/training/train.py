@@ -59,10 +59,7 @@ def train(
         assert tuned is not None
         choice = run.Choice(**read_json(tuned / "choice.json"))
     settings, task = variants[choice.variant], load_task(kind, data["train"])
-    validation, pretrained = (
-        Split.load(task, data["validation"]),
-        Pretrained(model, source, compute.cache_dir),
-    )
+    validation, pretrained = Split.load(task, data["validation"]), Pretrained(model, source, compute.cache_dir)
     guarantee = run.Guarantee(**read_json(plans[choice.variant] / run.GUARANTEE)) if plans else None
     state = out / run.RESUME
     with open_runtime(compute, settings.precision) as runtime:

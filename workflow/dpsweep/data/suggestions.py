@@ -1,0 +1,56 @@
+"""Settings that suit a data file, for a first study."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from dpsweep.data.division import Division
+from dpsweep.data.examples import Example, input_key
+from dpsweep.errors import UserError
+from dpsweep.study.model import SPLITS, Shares
+
+_BYTES_PER_SUBWORD = 3.5  # Of UTF-8, under a multilingual tokenizer. It errs on the long side for most scripts.
+_LENGTHS = {"classification": (32, 256), "tagging": (32, 128), "qa": (128, 384)}
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The settings that follow from the number of training records and the length of their texts."""
+
+    records: int
+    delta: str
+    batch_size: int
+    epochs: int
+    max_length: int
+    has_long_texts: bool
+
+
+def _subwords(example: Example) -> float:
+    return len(input_key(example.fields).encode()) / _BYTES_PER_SUBWORD + 4
+
+
+def suitable_sizes(train: list[Example], kind: str, unit: str) -> Sizes:
+    records = len(train) if unit == "example" else len({example.fields[unit] for example in train})
+    # A large batch drowns less in the noise; about a quarter of the records still leaves enough steps.
+    batch_size = min(records, max(64, min(1024, 2 ** (records.bit_length() - 3))))
+    lengths = sorted(map(_subwords, train))
+    most = 32 * math.ceil(lengths[int(0.95 * len(lengths))] / 32)
+    shortest, longest = _LENGTHS[kind]
+    return Sizes(
+        records=records,
+        delta=f"1e-{max(5, len(str(records)) + 1)}",
+        batch_size=batch_size,
+        epochs=max(10, math.ceil(100 * batch_size / records)),
+        max_length=max(shortest, min(most, longest)),
+        has_long_texts=most > longest,
+    )
+
+
+def first_division(examples: list[Example], file: Path) -> tuple[Division, dict[str, list[Example]]]:
+    """By the first seed that leaves no split empty, which only a very small file makes a later one."""
+    for seed in range(20):
+        division = Division(**Shares(seed=seed).model_dump())
+        parts = division.divide(examples)
+        if all(parts[split] for split in SPLITS):
+            return division, parts
+    raise UserError(f"{file} has too few different groups or texts to divide into train, validation and test.")
