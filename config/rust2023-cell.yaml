@@ -21,4 +21,3 @@ compression:
   layers: [0, 8]
   corpora: [{name: tatoeba, sentences: 900, sampling: first, languages: [fr, it, ja, pt, tr, zh]}]
 influence: {checkpoints: 3, every: 100, tuples: 100}
-report: {paper: rust2023}

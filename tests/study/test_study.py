@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from dpsweep.errors import UserError
 from dpsweep.pipeline.graph import Graph
-from dpsweep.study.load import find_study, load_study, workflow_root
+from dpsweep.study.load import load_study, workflow_root
 from dpsweep.study.model import Data, Shares, Study
 from dpsweep.study.names import slug
 
@@ -132,12 +132,18 @@ def test_tuned_cells_have_a_run_per_seed_and_the_others_the_whole_grid(graph):
     assert [(len(cell.runs), cell.tuned_by) for cell in cells] == [(8, None), (2, "pos_model_head_eps1"), (8, None)]
 
 
-@pytest.mark.parametrize(
-    ("name", "runs"),
-    [("demo", 9), ("pud", 6), ("rust2023", 198), ("rust2023-mbert", 264), ("senge2022", 3725), ("senge2022-cpu", 54)],
-)
-def test_shipped_studies(name, runs):
-    assert sum(len(cell.runs) for cell in Graph(*load_study(find_study(name))).cells) == runs
+def test_shipped_studies():
+    graphs = [Graph(*load_study(file)) for file in (workflow_root() / "config").glob("*.yaml")]
+    assert {graph.study.name: sum(len(cell.runs) for cell in graph.cells) for graph in graphs} == {
+        "demo": 9,
+        "pud": 6,
+        "rust2023": 198,
+        "rust2023-cell": 1,
+        "rust2023-mbert": 264,
+        "senge2022": 3725,
+        "senge2022-cpu": 54,
+        "senge2022-tuned": 36,
+    }
 
 
 def test_every_key_is_in_the_reference():
