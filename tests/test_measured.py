@@ -1,0 +1,30 @@
+"""What is kept under results/measured, and the figures that the manual takes from it."""
+
+import runpy
+
+import pytest
+
+from dpsweep.errors import UserError
+from dpsweep.pipeline.graph import Graph
+from dpsweep.report.formats import read_csv
+from dpsweep.study.load import load_study, workflow_root
+from support.studies import run_here, write_study
+
+ROOT = workflow_root()
+publish = runpy.run_path(str(ROOT / "benchmarks/publish.py"))["publish"]
+
+
+def test_only_a_finished_public_study_is_published_and_without_its_text(tmp_path, model, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    study = write_study(tmp_path, model, strategies=["head"], influence={"tuples": 0, "test_examples": 2})
+    graph = Graph(*load_study(study))
+    with pytest.raises(UserError, match="not up to date"):
+        publish(graph, tmp_path / "measured")
+    root, _ = run_here(study, skip=())
+    folder = publish(graph, tmp_path / "measured")
+    assert read_csv(folder / "jobs.csv")["folder"].tolist() == list(graph.jobs)
+    assert (folder / "figures/score-pos.png").read_bytes() == (root / "figures/score-pos.png").read_bytes()
+    quoted = read_csv(root / "tables/influential_examples.csv")["train_text"][0].encode()
+    assert not any(quoted in file.read_bytes() for file in folder.rglob("*.*"))
+    with pytest.raises(UserError, match="dpsweep share"):
+        publish(Graph(*load_study(write_study(tmp_path, model, privacy={"randomness": "secret"}))), tmp_path)
