@@ -1,5 +1,6 @@
 """What is kept under results/measured, and the figures that the manual takes from it."""
 
+import re
 import runpy
 
 import pytest
@@ -11,6 +12,7 @@ from dpsweep.study.load import load_study, workflow_root
 from support.studies import run_here, write_study
 
 ROOT = workflow_root()
+MEASURED = ROOT / "results/measured"
 publish = runpy.run_path(str(ROOT / "benchmarks/publish.py"))["publish"]
 
 
@@ -28,3 +30,11 @@ def test_only_a_finished_public_study_is_published_and_without_its_text(tmp_path
     assert not any(quoted in file.read_bytes() for file in folder.rglob("*.*"))
     with pytest.raises(UserError, match="dpsweep share"):
         publish(Graph(*load_study(write_study(tmp_path, model, privacy={"randomness": "secret"}))), tmp_path)
+
+
+def test_what_is_published_is_small_and_names_no_machine():
+    files = [file for file in MEASURED.rglob("*") if file.is_file()]
+    assert 0 < sum(file.stat().st_size for file in files) < 5e6
+    assert {file.suffix for file in files} <= {".csv", ".md", ".json", ".png"}
+    absolute_path = re.compile(r"""(^|[\s"',])/\w+/""")
+    assert [file for file in files if file.suffix != ".png" and absolute_path.search(file.read_text())] == []
