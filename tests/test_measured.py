@@ -3,6 +3,7 @@
 import re
 import runpy
 
+import pandas as pd
 import pytest
 
 from dpsweep.errors import UserError
@@ -13,6 +14,7 @@ from support.studies import run_here, write_study
 
 ROOT = workflow_root()
 MEASURED = ROOT / "results/measured"
+PAGE = (ROOT / "docs/reproduction.md").read_text()
 publish = runpy.run_path(str(ROOT / "benchmarks/publish.py"))["publish"]
 
 
@@ -38,3 +40,18 @@ def test_what_is_published_is_small_and_names_no_machine():
     assert {file.suffix for file in files} <= {".csv", ".md", ".json", ".png"}
     absolute_path = re.compile(r"""(^|[\s"',])/\w+/""")
     assert [file for file in files if file.suffix != ".png" and absolute_path.search(file.read_text())] == []
+
+
+def spreads(study, digits, scale=1, **where):
+    """'mean ± sd' at each budget, in rising order."""
+    summary = pd.read_csv(MEASURED / study / "tables/summary.csv")
+    rows = summary.query(" and ".join(f"{key} == {value!r}" for key, value in where.items())).sort_values("epsilon")
+    assert len(rows) and rows["epsilon"].is_unique
+    return [f"{row.mean * scale:.{digits}f} ± {row.std * scale:.{digits}f}" for row in rows.itertuples()]
+
+
+@pytest.mark.parametrize("study", ["senge2022-cpu"])
+@pytest.mark.parametrize("data", ["EWT", "GUM", "WikiANN"])
+def test_the_manual_gives_the_f1_that_was_measured(study, data):
+    cells = spreads(study, 3, task=data.lower(), split="test", language="en", metric="macro_f1")
+    assert f"| {data} | `{study}` | {' | '.join(cells)} |" in PAGE
