@@ -1,4 +1,4 @@
-# senge2022-cpu at epsilon 1, with the batch size and the length of training chosen on validation.
+# senge2022-cpu at epsilon 1, with the batch size, and so the number of steps, chosen on validation.
 # The two studies share BERT's cached output.
 name: senge2022-tuned
 report: {paper: senge2022}

@@ -50,8 +50,8 @@ def spreads(study, digits, scale=1, **where):
     return [f"{row.mean * scale:.{digits}f} ± {row.std * scale:.{digits}f}" for row in rows.itertuples()]
 
 
-@pytest.mark.parametrize("study", ["senge2022-cpu"])
+@pytest.mark.parametrize("study", ["senge2022-cpu", "senge2022-tuned"])
 @pytest.mark.parametrize("data", ["EWT", "GUM", "WikiANN"])
 def test_the_manual_gives_the_f1_that_was_measured(study, data):
     cells = spreads(study, 3, task=data.lower(), split="test", language="en", metric="macro_f1")
-    assert f"| {data} | `{study}` | {' | '.join(cells)} |" in PAGE
+    assert f"| {data} | `{study}` | {' | '.join(cells)} |" in PAGE.replace("**", "")
