@@ -55,3 +55,30 @@ def spreads(study, digits, scale=1, **where):
 def test_the_manual_gives_the_f1_that_was_measured(study, data):
     cells = spreads(study, 3, task=data.lower(), split="test", language="en", metric="macro_f1")
     assert f"| {data} | `{study}` | {' | '.join(cells)} |" in PAGE.replace("**", "")
+
+
+def over_seeds(table, digits, **where):
+    """'mean ± sd' of the runs' own means in one of pud's tidy tables, at each budget."""
+    rows = pd.read_csv(MEASURED / f"pud/tables/{table}.csv")
+    runs = rows[(rows[list(where)] == pd.Series(where)).all(axis=1)].groupby(["epsilon", "seed"])["value"].mean()
+    return [f"{seeds.mean():.{digits}f} ± {seeds.std():.{digits}f}" for _, seeds in runs.groupby("epsilon")]
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "digits", "where"),
+    [
+        ("Validation accuracy", "scores", 3, {"split": "validation", "language": "mean", "metric": "accuracy"}),
+        ("Test accuracy", "scores", 3, {"split": "test", "language": "mean", "metric": "accuracy"}),
+        ("Variance of the test loss", "fairness", 3, {"split": "test", "measure": "loss_variance"}),
+        ("Worst test loss", "fairness", 2, {"split": "test", "measure": "worst_loss"}),
+        ("Retrieval at 10", "compression", 3, {"weights": "fine-tuned", "metric": "precision_at_10"}),
+        ("CKA", "compression", 3, {"weights": "fine-tuned", "metric": "cka"}),
+        ("RSA", "compression", 3, {"weights": "fine-tuned", "metric": "rsa"}),
+        ("IsoScore", "compression", 3, {"weights": "fine-tuned", "metric": "isoscore"}),
+        ("InfU", "influence", 5, {"metric": "infu"}),
+        ("InfU on cosines", "influence", 3, {"metric": "infu_cosine"}),
+    ],
+)
+def test_the_manual_gives_what_pud_measured(name, table, digits, where):
+    cells = over_seeds(table, digits, **where)
+    assert len(cells) == 3 and f"| {name} | {' | '.join(cells)} |" in PAGE
