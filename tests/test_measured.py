@@ -42,26 +42,22 @@ def test_what_is_published_is_small_and_names_no_machine():
     assert [file for file in files if file.suffix != ".png" and absolute_path.search(file.read_text())] == []
 
 
-def spreads(study, digits, scale=1, **where):
-    """'mean ± sd' at each budget, in rising order."""
-    summary = pd.read_csv(MEASURED / study / "tables/summary.csv")
-    rows = summary.query(" and ".join(f"{key} == {value!r}" for key, value in where.items())).sort_values("epsilon")
-    assert len(rows) and rows["epsilon"].is_unique
-    return [f"{row.mean * scale:.{digits}f} ± {row.std * scale:.{digits}f}" for row in rows.itertuples()]
+def spreads(study, table, digits, **where):
+    """'mean ± sd' over seeds of each selected run's mean in a tidy table, at each budget in rising order."""
+    selected = pd.read_csv(MEASURED / study / "tables/runs.csv").query("selected")["run"]
+    rows = pd.read_csv(MEASURED / study / f"tables/{table}.csv")
+    rows = rows[rows["run"].isin(selected)]
+    runs = rows[(rows[list(where)] == pd.Series(where)).all(axis=1)].groupby(["epsilon", "seed"])
+    assert len(runs) and (runs["run"].nunique() == 1).all()
+    budgets = runs["value"].mean().groupby("epsilon")
+    return [f"{seeds.mean():.{digits}f} ± {seeds.std():.{digits}f}" for _, seeds in budgets]
 
 
 @pytest.mark.parametrize("study", ["senge2022-cpu", "senge2022-tuned"])
 @pytest.mark.parametrize("data", ["EWT", "GUM", "WikiANN"])
 def test_the_manual_gives_the_f1_that_was_measured(study, data):
-    cells = spreads(study, 3, task=data.lower(), split="test", language="en", metric="macro_f1")
+    cells = spreads(study, "scores", 3, task=data.lower(), split="test", language="en", metric="macro_f1")
     assert f"| {data} | `{study}` | {' | '.join(cells)} |" in PAGE.replace("**", "")
-
-
-def over_seeds(table, digits, **where):
-    """'mean ± sd' of the runs' own means in one of pud's tidy tables, at each budget."""
-    rows = pd.read_csv(MEASURED / f"pud/tables/{table}.csv")
-    runs = rows[(rows[list(where)] == pd.Series(where)).all(axis=1)].groupby(["epsilon", "seed"])["value"].mean()
-    return [f"{seeds.mean():.{digits}f} ± {seeds.std():.{digits}f}" for _, seeds in runs.groupby("epsilon")]
 
 
 @pytest.mark.parametrize(
@@ -80,5 +76,5 @@ def over_seeds(table, digits, **where):
     ],
 )
 def test_the_manual_gives_what_pud_measured(name, table, digits, where):
-    cells = over_seeds(table, digits, **where)
+    cells = spreads("pud", table, digits, **where)
     assert len(cells) == 3 and f"| {name} | {' | '.join(cells)} |" in PAGE
