@@ -44,9 +44,9 @@ def hub_model(family, layers=2, positions=40, dropout=0.0, size=16):
     return transformers.AutoModel.from_config(config).eval()
 
 
-def save_model(folder, family="bert", layers=2, positions=514):
+def save_model(folder, family="bert", layers=2, positions=514, size=16):
     """A folder as `save_pretrained` writes it, with a tokenizer that spells words letter by letter."""
-    hub_model(family, layers, positions, dropout=0.1).save_pretrained(folder)
+    hub_model(family, layers, positions, dropout=0.1, size=size).save_pretrained(folder)
     backend = tokenizers.Tokenizer(
         models.WordPiece({token: i for i, token in enumerate(VOCABULARY)}, unk_token="[UNK]")
     )
