@@ -5,6 +5,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - chardet==7.8.0
       - datasets==5.2.0
       - dp-accounting==0.6.0
       - filelock==4.7.0
@@ -17,14 +18,19 @@ dependencies:
       - pandas==3.1.2
       - platformdirs==4.16.0
       - pooch==1.9.0
+      - protobuf==7.37.1
       - psutil==7.2.2
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - PyYAML==6.0.5
+      - regex==2026.12.23
       - requests==2.34.2
+      - rich==15.0.0
       - safetensors==0.8.0
+      - scikit-learn==1.9.1
       - scipy==1.17.1
       - seaborn==0.13.2
+      - sentencepiece==0.2.3
       - tokenizers==0.23.3
       - torch==2.13.0
       - tqdm==4.70.2
