@@ -6,6 +6,7 @@ import pytest
 
 from dpsweep.data.vectors import VECTORS, fetch, identity, read_vectors
 from dpsweep.errors import UserError
+from dpsweep.files import hash_file
 
 
 @pytest.mark.parametrize("header", ["", "\ufeff4 2\r\n"])
@@ -29,12 +30,28 @@ def test_a_word2vec_file_that_was_cut_short_is_refused(write, tmp_path):
 
 def test_glove_from_the_catalog(server, write, tmp_path, monkeypatch):
     name = "glove-6b-50"
-    monkeypatch.setitem(VECTORS, name, replace(VECTORS[name], url=f"{server.url}/glove.6B.zip", examples=1))
     text = write("served/glove.6B.50d.txt", "the" + " 0.5" * 50)
-    with zipfile.ZipFile(tmp_path / "served/glove.6B.zip", "w") as archive:
+    with zipfile.ZipFile(served := tmp_path / "served/glove.6B.zip", "w") as archive:
         archive.write(text, text.name)
+    monkeypatch.setitem(VECTORS, name, replace(VECTORS[name], url=f"{server.url}/glove.6B.zip", examples=1))
+    with pytest.raises(UserError, match="SHA256"):
+        fetch(name, tmp_path)
+    monkeypatch.setitem(VECTORS, name, replace(VECTORS[name], sha256=hash_file(served)))
     before = identity(name, tmp_path)
     fetch(name, tmp_path)
     words, matrix = read_vectors(name, tmp_path)
     assert (words, matrix.tolist(), identity(name, tmp_path)) == (["the"], [[0.5] * 50], before)
     assert identity(name, text.parent) == identity(str(text), tmp_path) != before
+
+
+def test_glove_may_lack_the_one_word_that_the_hub_adds(write, tmp_path, monkeypatch):
+    name = "glove-6b-50"
+    assert VECTORS[name].examples == 400_001
+    monkeypatch.setitem(VECTORS, name, replace(VECTORS[name], examples=3))
+    lines = [f"word{number}" + " 0.5" * 50 + "\n" for number in range(3)]
+    for count in (3, 2):
+        write("glove.6B.50d.txt", "".join(lines[:count]))
+        assert len(read_vectors(name, tmp_path)[0]) == count
+    write("glove.6B.50d.txt", lines[0])
+    with pytest.raises(UserError, match="holds 1 words"):
+        read_vectors(name, tmp_path)

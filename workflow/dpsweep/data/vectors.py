@@ -17,13 +17,15 @@ from dpsweep.files import hash_value
 if TYPE_CHECKING:
     import numpy as np
 
+_GLOVE_REVISION = "1db2080b2d94def6e5b0386a523102f9d8849e9d"
 VECTORS = {
     f"glove-6b-{size}": CatalogFile(
         "glove",
         "glove.6B.zip",
         (f"glove.6B.{size}d.txt",),
-        url="https://huggingface.co/stanfordnlp/glove/resolve/main/glove.6B.zip",
-        examples=400_000,
+        url=f"https://huggingface.co/stanfordnlp/glove/resolve/{_GLOVE_REVISION}/glove.6B.zip",
+        sha256="6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837",
+        examples=400_001,
     )
     for size in (50, 100, 200, 300)
 }
@@ -130,10 +132,10 @@ def read_vectors(name_or_path: str, data_dir: Path) -> "tuple[list[str], np.ndar
         vectors = _parse(stream, path)
     matrix = np.stack(list(vectors.values()))
     if file := VECTORS.get(name_or_path):
-        expected = (file.examples, int(name_or_path.rpartition("-")[2]))
-        if matrix.shape != expected:
+        words, size = file.examples or 0, int(name_or_path.rpartition("-")[2])
+        if matrix.shape not in ((words, size), (words - 1, size)):  # Other copies have 400,000 words.
             raise UserError(
                 f"{path} holds {len(matrix):,} words of {matrix.shape[1]} numbers, but {name_or_path} has "
-                f"{expected[0]:,} of {expected[1]}. Replace it, or give its path in place of the name."
+                f"{words:,} of {size}. Replace it, or give its path in place of the name."
             )
     return list(vectors), matrix
