@@ -6,9 +6,11 @@ import pandas as pd
 import pytest
 
 from dpsweep.data.corpora import prepare_corpus
-from dpsweep.data.corpus_sources import CORPORA, CorpusSource, fetch, identity, is_available
+from dpsweep.data.corpus_sources import CORPORA, CorpusSource, fetch, identity, is_available, pair_files
 from dpsweep.errors import UserError
 from dpsweep.files import read_json
+from dpsweep.pipeline.sources import corpus_source, task_sources
+from dpsweep.study.load import find_study, load_study
 
 
 def source(name="own", languages=("fr", "en"), sentences=9, **settings):
@@ -106,3 +108,21 @@ def test_multi_parallel_corpora_of_the_catalog(shared, pairs):
 def test_a_language_that_a_corpus_lacks_is_refused(tmp_path):
     with pytest.raises(UserError, match="has no 'th'"):
         identity(source("wikimatrix", ["fr", "th"]), tmp_path)
+
+
+@pytest.mark.parametrize("language", ["hi", "ko"])
+def test_a_pair_that_wikimatrix_lacks_is_refused(language, tmp_path):
+    with pytest.raises(UserError, match=f"has no pair {language}-sw"):
+        identity(source("wikimatrix", ["sw", "fr", language]), tmp_path)
+
+
+@pytest.mark.parametrize("name", ["rust2023", "rust2023-mbert"])
+def test_the_shipped_studies_ask_only_for_pairs_that_exist(name, tmp_path):
+    study, document = load_study(find_study(name))
+    pairs = [
+        len(pair_files(corpus_source(corpus, task_sources(task, (), document).splits["train"], (), document), tmp_path))
+        for task in study.tasks
+        for corpus in task.compression.corpora
+        if corpus.name == "wikimatrix"
+    ]
+    assert pairs == [15, 21]

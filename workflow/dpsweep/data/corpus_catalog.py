@@ -20,6 +20,7 @@ class Corpus:
     codes: dict[str, str] = field(default_factory=dict)
     """The corpus's own code, where it differs from a study's."""
     prefix: str = ""
+    absent_pairs: tuple[tuple[str, str], ...] = ()
 
     def code(self, language: str) -> str:
         return self.codes.get(language, language)
@@ -35,6 +36,7 @@ CORPORA: dict[str, Corpus] = {
     "wikimatrix": Corpus(
         tuple(code for code in COMMON if code not in ("th", "ur")),
         "https://dl.fbaipublicfiles.com/laser/WikiMatrix/v1/WikiMatrix.{}.tsv.gz",
+        absent_pairs=(("hi", "sw"), ("ko", "sw")),
     ),
     "tatoeba": Corpus(
         COMMON,

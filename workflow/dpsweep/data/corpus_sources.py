@@ -93,6 +93,8 @@ def _catalog_pair(source: CorpusSource, pair: Pair, data_dir: Path) -> PairFiles
     for language in pair:
         if language not in corpus.languages:
             raise UserError(f"Corpus '{source.name}' has no '{language}'. It has: {', '.join(corpus.languages)}.")
+    if pair in corpus.absent_pairs:
+        raise UserError(f"Corpus '{source.name}' has no pair {'-'.join(pair)}. List its languages without one of them.")
     codes = tuple(map(corpus.code, pair))
     if source.name == "sample":
         return PairFiles("wide", (SAMPLE_FILE,), codes)
