@@ -38,9 +38,22 @@ class Architecture:
         return self.positions - skipped if self.positions else None
 
 
+def is_untyped_bert(config: dict[str, Any]) -> bool:
+    """The first BERT checkpoints are older than the key `model_type`. ALBERT and RoBERTa share their other keys."""
+    return (
+        "model_type" not in config
+        and config.keys() >= {"hidden_size", "num_attention_heads", "intermediate_size"}
+        and "embedding_size" not in config
+        and config.get("type_vocab_size") != 1
+        and all(each.startswith("Bert") for each in config.get("architectures") or [])
+    )
+
+
 def describe(config: dict[str, Any], name: str) -> Architecture:
     """From a transformers config.json, whose defaults are BERT base's."""
-    family = config.get("model_type")
+    family = "bert" if is_untyped_bert(config) else config.get("model_type")
+    if family is None:
+        raise UserError(f"The config.json of '{name}' has no model_type. Add it, as one of {', '.join(FAMILIES)}.")
     if family not in FAMILIES:
         raise UserError(
             f"'{name}' is of type '{family}', whose gradients dpsweep cannot clip exactly. "

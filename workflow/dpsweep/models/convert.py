@@ -1,5 +1,6 @@
 """From transformers' checkpoints to our encoder."""
 
+import os
 import re
 from typing import Any
 
@@ -9,7 +10,7 @@ import transformers
 from torch import Tensor
 
 from dpsweep.errors import UserError
-from dpsweep.models.architecture import Architecture
+from dpsweep.models.architecture import Architecture, is_untyped_bert
 from dpsweep.models.encoder import Encoder
 from dpsweep.tasks.batch import Batch
 from dpsweep.tasks.inputs import Input, Inputs
@@ -48,7 +49,13 @@ def our_name(theirs: str) -> str:
 def load_pretrained(loader: Any, name: str, revision: str | None, **options: Any) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    # Else a Hub model with only .bin weights makes transformers ask the Hub to convert it, in the background.
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
     try:
+        if is_untyped_bert(transformers.PreTrainedConfig.get_config_dict(name, revision=revision)[0]):
+            options["config"] = transformers.BertConfig.from_pretrained(name, revision=revision)
+            if loader is transformers.AutoConfig:
+                return options["config"]
         return loader.from_pretrained(name, revision=revision, trust_remote_code=False, **options)
     except Exception as error:  # Damaged or missing files surface as many unrelated types.
         cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
