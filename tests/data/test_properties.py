@@ -109,7 +109,7 @@ def test_what_the_csv_module_writes_is_read_back(write, texts, separator, quotin
     rows = [("text", "label"), *((text, "a") for text in texts)]
     csv.writer(saved, delimiter=separator, quoting=quoting).writerows(rows)
     examples, _ = read_examples(write("a.csv", saved.getvalue().encode(encoding)), Roles("classification"))
-    assert [example.fields["text"] for example in examples] == texts
+    assert [example.text for example in examples] == texts
 
 
 @seeded

@@ -120,7 +120,6 @@ BROKEN = [
     ("a.csv", "text,label,Label\nx,a,b\n", "two columns"),
     ("a.csv", "text,grade\nx,a\n", "Its columns are: text, grade"),
     ("a.csv", "text,label\n", "no examples"),
-    ("a.csv", "text,label\nПривет мир,a\n".encode("cp1251"), "line 2: .* Save the file as UTF-8"),
     ("a.csv", "text,label\ncafé,a\n".encode() + b"caf\xe9,b\n", "line 3: not valid UTF-8"),
     ("a.csv", "text,label\n" + "x" * 1_000_001 + ",a\n", "line 2: .* over the limit"),
     ("a.csv", "text,label\n" + "".join(f"x,{n}\n" for n in range(5001)), "the limit is 5,000"),

@@ -11,11 +11,8 @@ import jinja2
 import yaml
 
 from dpsweep.cli.arguments import parse_columns
-from dpsweep.data.columns import Roles
-from dpsweep.data.consistency import check_subgroups, group_notes
-from dpsweep.data.examples import read_examples
-from dpsweep.data.kinds import read_any_kind
-from dpsweep.data.labels import labels_of_rows
+from dpsweep.cli.inspect import remarks, show_reading
+from dpsweep.data.inspect import read_checked
 from dpsweep.data.readers.table import Table
 from dpsweep.data.suggestions import first_division, suitable_sizes
 from dpsweep.errors import UserError
@@ -44,11 +41,20 @@ def _from_study(file: Path, output: Path) -> str:
     return str(absolute) if relative.startswith(("~", "../../")) else relative
 
 
+def _repeats(table: Table, column: str) -> bool:
+    seen = set()
+    for row in table.rows():
+        if (value := hash(str(row.values.get(column)))) in seen:
+            return True
+        seen.add(value)
+    return False
+
+
 def _ungrouped_notes(table: Table) -> list[str]:
     return [
         f"Values repeat in the column {_quoted(column)}. If it says whose a row is, start again with --group."
         for column in filter(_PERSON.search, table.columns)
-        if len({str(row.values.get(column)) for row in table.rows}) < len(table.rows)
+        if _repeats(table, column)
     ]
 
 
@@ -76,16 +82,15 @@ def write_study(
     output = output or Path(f"{Path(file.name.removesuffix('.gz')).stem}.yaml")
     if output.exists():
         raise UserError(f"{output} exists, and is left as it is. Choose another name with --output.")
-    if kind is None:
-        kind, examples, table = read_any_kind(file, columns)
-    else:
-        examples, table = read_examples(file, Roles(kind, columns))
-    check_subgroups(examples)
-    labels = [] if kind == "qa" else labels_of_rows(examples, kind)
+    reading = read_checked(file, kind, columns)
+    kind, examples, table, labels = reading.kind, reading.examples, reading.table, reading.labels
+    if table.questions:
+        raise UserError("\n".join(table.questions))
+    table.notes += _ungrouped_notes(table) if no_group else []
     if len(labels) == 1:
         raise UserError(f"{file} has one label in every row. Name the right column with --column ROLE=NAME.")
     division, parts = first_division(examples, file)
-    translated = all(example.fields["translation"] for example in examples)
+    translated = all(example.translation for example in examples)
     unit = "group" if group is not None else "translation" if translated else "example"
     sizes = suitable_sizes(parts["train"], kind, unit)
     counts = Counter(label for example in parts["train"] for label in example.labels)
@@ -104,12 +109,13 @@ def write_study(
     )
     _save(text, output)
 
-    found = Roles(kind, columns).resolve(table.columns, file, [])
-    print(f"Wrote {output}: {kind}, with {', '.join(f'{role} from {_quoted(name)}' for role, name in found.items())}.")
-    print(f"Examples: {', '.join(f'{len(parts[split]):,} {split}' for split in SPLITS)}.")
+    roles = ", ".join(f"{role} from {_quoted(name)}" for role, name in table.roles.items())
+    print(f"Wrote {output}: {kind}, with {roles}.\n")
+    show_reading(reading)
+    print(f"\nExamples: {', '.join(f'{len(parts[split]):,} {split}' for split in SPLITS)}.")
     print(f"Epsilon protects one {unit}, of {sizes.records:,} in training.")
-    for note in [*table.notes, *group_notes(examples, table.name), *(_ungrouped_notes(table) if no_group else [])]:
-        print(f"Note: {note}")
+    for remark in remarks(reading, parts):
+        print(remark)
     if labels:
         shown = ", ".join(map(_quoted, labels[:20])) + (", ..." if len(labels) > 20 else "")
         print(

@@ -169,11 +169,16 @@ def predict(
 
 
 @app.command()
-def inspect(file: Path, kind: Annotated[Kind, typer.Option()], column: Columns = None, as_json: AsJson = False) -> None:
+def inspect(
+    file: Path,
+    kind: Annotated[Kind | None, typer.Option(help="Found from the file if left out.")] = None,
+    column: Columns = None,
+    as_json: AsJson = False,
+) -> None:
     """Show what is read from a data file."""
     from dpsweep.cli.inspect import show_file
 
-    show_file(file, kind.value, column or [], as_json)
+    show_file(file, kind and kind.value, column or [], as_json)
 
 
 def main() -> None:

@@ -1,10 +1,13 @@
 """Finding the column that plays each role."""
 
+import json
 import re
+import shlex
 import unicodedata
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import lru_cache
 
+from dpsweep.data.readers.table import Table
 from dpsweep.errors import UserError, suggest
 
 # Where a file has several of a role's usual names, the first wins and a note says so.
@@ -21,6 +24,11 @@ USUAL_NAMES = {
     "translation": "translation_id",
     "group": "",
 }
+USUAL_PAIRS = (
+    "question sentence", "question1 question2", "text1 text2", "sentence_a sentence_b", "sent1 sent2",
+    "question passage", "question context", "question answer", "query passage", "query document", "claim evidence",
+)  # fmt: skip
+"""Names that mean a first and a second text only when both are there."""
 REQUIRED = {"classification": ("text", "label"), "tagging": ("words", "tags"), "qa": ("question", "context", "answers")}
 """The inputs of each kind, and last what is predicted from them."""
 
@@ -29,6 +37,7 @@ class MissingColumn(UserError):
     """The file lacks a column that this kind of task cannot do without."""
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A column name without its case, spaces and joining marks."""
     return re.sub(r"[\s_\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
@@ -36,6 +45,12 @@ def plain(name: str) -> str:
 
 def first_named(columns: list[str], *names: str) -> str | None:
     return next((column for name in names for column in columns if plain(column) == plain(name)), None)
+
+
+def how_to_name(**columns: str) -> str:
+    options = " ".join(f"--column {shlex.quote(f'{role}={name}')}" for role, name in columns.items())
+    keys = ", ".join(f"{role}: {json.dumps(name, ensure_ascii=False)}" for role, name in columns.items())
+    return f"Give {options} (in a study, columns: {{{keys}}})."
 
 
 def inputs_of(kind: str) -> tuple[str, ...]:
@@ -54,6 +69,8 @@ class Roles:
     named: dict[str, str] = field(default_factory=dict)
     labelled: bool = True
     """A file to predict on needs only the inputs."""
+    labels: tuple[str, ...] = ()
+    """The task's labels, where they are known before the file is read."""
 
     def __post_init__(self) -> None:
         if self.kind not in REQUIRED:
@@ -71,46 +88,85 @@ class Roles:
     def all(self) -> tuple[str, ...]:
         return roles_of(self.kind) if self.labelled else inputs_of(self.kind)
 
-    def _matches(self, role: str, columns: list[str]) -> list[str]:
-        if role in self.named:
-            name = self.named[role]
-            return [c for c in columns if c == name] or [c for c in columns if plain(c) == plain(name)]
+    @property
+    def go_by_number(self) -> bool:
+        return all(self.named.get(role, "").isdigit() for role in self.required)
+
+    def chosen(self, role: str) -> str | None:
+        """The user's choice among columns that have no names of their own. `tags: tags` makes none."""
+        return name if (name := self.named.get(role)) != role else None
+
+    def _usual(self, role: str, columns: list[str]) -> list[str]:
         taken = {plain(name) for other, name in self.named.items() if other != "group"}
         usual = [name for name in map(plain, USUAL_NAMES[role].split()) if name not in taken]
         return [column for name in usual for column in columns if plain(column) == name]
 
+    def _usual_pair(self, columns: list[str]) -> dict[str, str]:
+        if self.named.keys() & {"text", "text_pair"} or self._usual("text_pair", columns):
+            return {}
+        free = [column for column in columns if plain(column) not in map(plain, self.named.values())]
+        for pair in USUAL_PAIRS:
+            first, second = (first_named(free, name) for name in pair.split())
+            if first and second and self._usual("text", columns)[:1] in ([], [second]):
+                return {"text": first, "text_pair": second}
+        return {}
+
+    def matches(self, role: str, columns: list[str]) -> list[str]:
+        if role in self.named:
+            name = self.named[role]
+            return [c for c in columns if c == name] or [c for c in columns if plain(c) == plain(name)]
+        if role in ("text", "text_pair") and (pair := self._usual_pair(columns)):
+            return [column for column in columns if column == pair[role]]
+        return self._usual(role, columns)
+
     def found_in(self, columns: list[str]) -> int:
         """How many of the roles that training requires these column names fill."""
-        return sum(bool(self._matches(role, columns)) for role in REQUIRED[self.kind])
+        return sum(bool(self.matches(role, columns)) for role in REQUIRED[self.kind])
 
     def filled_by(self, columns: list[str]) -> bool:
-        return all(self._matches(role, columns) for role in self.required)
+        return all(self.matches(role, columns) for role in self.required)
 
-    def resolve(self, columns: list[str], path: Path, notes: list[str]) -> dict[str, str]:
-        found = {}
-        for role in self.all:
-            matches = self._matches(role, columns)
+    def _missing(self, role: str, table: Table) -> UserError:
+        shown = [column[:40] for column in table.columns if column][:30]
+        if role in self.named:
+            problem = f"has no column '{self.named[role]}' (columns.{role}). {suggest(self.named[role], shown)}"
+        elif self.found_in(table.columns):
+            problem = f"has no column with a usual name for the {role}. Its columns are: {', '.join(shown)}. "
+            problem += how_to_name(**{role: "NAME"})
+        else:
+            numbers = {each: str(number) for number, each in enumerate(self.required, 1)}
+            problem = (
+                f"has no header with a usual name for the {role}. Its first row is: {', '.join(shown)}. "
+                f"If that is a header: {how_to_name(**dict.fromkeys(self.required, 'NAME'))} "
+                f"If it is data, name the columns by number: {how_to_name(**numbers)}"
+            )
+        if role == "group":
+            problem += " Every split needs it; where each row is another person's, a column of new ids will do."
+        return (MissingColumn if role in self.required else UserError)(f"{table.path} {problem}")
+
+    def resolve(self, table: Table) -> dict[str, str]:
+        """The column of each role. In a file to predict on, that includes the gold labels if it has any."""
+        found = {role: column for role, column in table.roles.items() if not self.chosen(role)}
+        for role in (role for role in self.all if role not in found):
+            matches = self.matches(role, table.columns)
             if len(matches) > 1 and plain(matches[0]) == plain(matches[1]):
-                raise UserError(f"{path} has two columns named '{matches[0]}'. Rename one.")
+                raise UserError(f"{table.path} has two columns named '{matches[0]}'. Rename one.")
             if matches:
                 found[role] = matches[0]
-                if len(matches) > 1 and plain(matches[0]) != role:
-                    notes.append(
-                        f"{path.name.removesuffix('.gz')}: the {role} column is '{matches[0]}', not "
-                        f"'{matches[1]}'. To choose, set columns: {{{role}: NAME}}."
-                    )
             elif role in self.named or role in self.required:
-                shown = [column[:40] for column in columns if column][:30]
-                problem = (
-                    f"has no column '{self.named[role]}' (columns.{role}). {suggest(self.named[role], shown)}"
-                    if role in self.named
-                    else f"has no column with a usual name for the {role}. Its columns are: "
-                    f"{', '.join(shown)}. Add a header row, or name it with columns: {{{role}: NAME}}."
+                raise self._missing(role, table)
+            if len(matches) > 1 and plain(matches[0]) != role:
+                table.notes.append(
+                    f"{table.name}: the {role} column is '{matches[0]}', not "
+                    f"'{matches[1]}'. To choose, set columns: {{{role}: NAME}}."
                 )
-                if role == "group":
-                    problem += " Every split needs it; where each row is another person's, a column of new ids will do."
-                raise (MissingColumn if role in self.required else UserError)(f"{path} {problem}")
+                if role in ("text", "label", "tags"):
+                    choice = f"'{matches[0]}' or '{matches[1]}'? {how_to_name(**{role: matches[0]})}"
+                    table.questions.append(f"{table.path}: is the {role} column {choice}")
         required = [found[role] for role in (*REQUIRED[self.kind], "text_pair") if role in found]
         if len(set(required)) < len(required):
-            raise UserError(f"{path}: one column cannot play two of the roles {', '.join(REQUIRED[self.kind])}.")
-        return found
+            raise UserError(f"{table.path}: one column cannot play two of the roles {', '.join(REQUIRED[self.kind])}.")
+        target = REQUIRED[self.kind][-1]
+        if target not in found and (gold := [c for c in self.matches(target, table.columns) if c not in required]):
+            found[target] = gold[0]
+        return {role: found[role] for role in roles_of(self.kind) if role in found}

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from dpsweep.data.examples import Example, input_key
+from dpsweep.data.example_types import Example, input_key
 from dpsweep.data.values import as_label, loosely
 from dpsweep.errors import UserError
 from dpsweep.files import read_json
@@ -18,7 +18,7 @@ MAX_SUBGROUPS = 500
 def check_subgroups(examples: list[Example], in_train: Iterable[str] = ()) -> None:
     """Refuse names of languages or subgroups that would make the fairness tables wrong."""
     spellings = {loosely(name): (name, "in the training rows") for name in in_train}
-    firsts = {example.fields["language"]: example for example in reversed(examples) if example.fields["language"]}
+    firsts = {example.language: example for example in reversed(examples) if example.language}
     if len(firsts) > MAX_SUBGROUPS:
         raise UserError(
             f"{examples[0].path} has {len(firsts):,} different languages or subgroups; the limit is {MAX_SUBGROUPS}. "
@@ -40,7 +40,7 @@ def check_subgroups(examples: list[Example], in_train: Iterable[str] = ()) -> No
 
 def group_notes(examples: list[Example], file_name: str) -> list[str]:
     """Ids are text, but one person under two spellings would be two records."""
-    groups = {example.fields["group"] for example in examples} - {None}
+    groups = {example.group for example in examples if example.group}
     alike = sum(count for count in Counter(loosely(as_label(group)) for group in groups).values() if count > 1)
     if not alike:
         return []
@@ -59,9 +59,9 @@ def check_like_train(examples: list[Example], files: list[dict[str, Any]], train
             f"{first['hub']} has changed since its training split was prepared. "
             f"Set revision: {first['revision']} to keep that version, or revision: {ours['revision']} for the new one."
         )
-    if "text_pair" in examples[0].fields:
+    if "text_pair" in examples[0].inputs:
         pairs = pq.read_table(train / "examples.parquet", columns=["text_pair"])["text_pair"]
-        paired = sum(example.fields["text_pair"] is not None for example in examples)
+        paired = sum(example.inputs["text_pair"] is not None for example in examples)
         if (pairs.null_count, paired) in ((0, 0), (len(pairs), len(examples))):
             has = (
                 "pairs of texts, but the training rows single"
@@ -80,13 +80,13 @@ def notes_beside_train(examples: list[Example], split: str, train: Path, own: bo
         for unit, seen in units.items():
             seen.update(batch[unit].to_pylist())
     notes = []
-    if repeated := sum(hash(input_key(example.fields)) in inputs for example in examples):
+    if repeated := sum(hash(input_key(example.inputs)) in inputs for example in examples):
         notes.append(
             f"{repeated:,} of {len(examples):,} {split} examples have the same text as a training example, "
             "which can raise their scores."
         )
     for unit, seen in units.items():
-        rows = Counter(example.fields[unit] for example in examples if example.fields[unit])
+        rows = Counter(getattr(example, unit) for example in examples if getattr(example, unit))
         if shared := rows.keys() & seen:
             notes.append(
                 f"{len(shared):,} of {len(rows):,} {split} {'groups' if unit == 'group' else 'translation tuples'} "

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import io
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 from dpsweep.errors import UserError
 
 MAX_BYTES = 2**31
+MAX_ROWS = 5_000_000
 MAX_UNPACKING = 200
 """Text packs to a tenth or so. A small file that swells far more is refused before it fills the memory."""
 SMALL_BYTES = 2**24
@@ -44,6 +46,11 @@ def check_size(path: Path, unpacked: int) -> None:
         )
 
 
+def check_rows(path: Path, count: int) -> None:
+    if count > MAX_ROWS:
+        raise UserError(f"{path} has more than {MAX_ROWS:,} rows or lines, the limit. Use a part of it.")
+
+
 def _chunks_within_limits(path: Path) -> Iterator[bytes]:
     with open_content(path) as file:
         while chunk := file.read(2**22):
@@ -52,7 +59,9 @@ def _chunks_within_limits(path: Path) -> Iterator[bytes]:
 
 
 def read_content(path: Path) -> bytes:
-    return b"".join(_chunks_within_limits(path))
+    content = io.BytesIO()  # Joining the chunks would hold them twice.
+    content.writelines(_chunks_within_limits(path))
+    return content.getvalue()
 
 
 def once_per_version(function: Callable[[Path], T]) -> Callable[[Path], T]:

@@ -9,12 +9,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dpsweep.data.content import hash_content, open_content, read_content, seeded_rank
+from dpsweep.data.content import hash_content, open_content, seeded_rank
 from dpsweep.data.corpus_sources import CorpusSource, Pair, PairFiles, column_key, fetch, pair_files
 from dpsweep.data.download import require
 from dpsweep.data.readers.delimited import find_header, read_delimited
 from dpsweep.data.readers.table import Table
-from dpsweep.data.readers.text import decode, split_lines
+from dpsweep.data.readers.text import read_text
 from dpsweep.data.readers.wikimatrix import choose_lines
 from dpsweep.data.storage import CatalogFile, provenance
 from dpsweep.errors import UserError
@@ -44,8 +44,7 @@ class CorpusReader:
         self.files[path] = {"name": name, "sha256": hash_content(path), "lines": lines, "pinned": pinned}
 
     def lines(self, file: CatalogFile | Path) -> list[str]:
-        path = self.path(file)
-        return split_lines(decode(read_content(path), path, self.notes))
+        return list(read_text(self.path(file), self.notes))
 
     def read_wide(self, file: CatalogFile | Path) -> None:
         wanted = {
@@ -55,19 +54,19 @@ class CorpusReader:
             for language, column in zip(pair, found.columns, strict=True)
         }
         table = Table(self.path(file), notes=self.notes)
-        lines = self.lines(file) or [""]
-        header = find_header(lines, lambda names: len(set(map(column_key, names)) & set(wanted.values())))
+        text = read_text(table.path, self.notes)
+        header = find_header(text, lambda names: len(set(map(column_key, names)) & set(wanted.values())))
         keys = [column_key(name) for name in header.names]
         for key in wanted.values():
             if keys.count(key) != 1:
                 raise UserError(
                     f"{table.path} needs one column named '{key}'. Its header has: {', '.join(keys)[:300]}."
                 )
-        read_delimited(lines, header, table)
+        rows = list(read_delimited(text, header, table).rows())
         for language, key in wanted.items():
             column = table.columns[keys.index(key)]
-            self.parallel[language] = [row.values.get(column, "").strip() for row in table.rows]
-        self.record(file, len(table.rows))
+            self.parallel[language] = [row.values.get(column, "").strip() for row in rows]
+        self.record(file, len(rows))
 
     def sides(self, pair: Pair) -> list[list[str]]:
         found = self.plan[pair]

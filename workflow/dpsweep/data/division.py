@@ -9,17 +9,14 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from dpsweep.data.content import seeded_rank
-from dpsweep.data.examples import Example, input_key
+from dpsweep.data.example_types import Example, Question, input_key
 from dpsweep.data.values import loosely
 
 
 def _person(example: Example) -> str:
     """What must stay on one side: a group, a translation tuple, a passage, or all copies of a text."""
-    fields = example.fields
-    for unit in ("group", "translation"):
-        if fields[unit]:
-            return loosely(fields[unit])
-    return loosely(fields["context"]) if "context" in fields else input_key(fields)
+    unit = example.group or example.translation or (example.context if isinstance(example, Question) else None)
+    return loosely(unit) if unit else input_key(example.inputs)
 
 
 class Division(BaseModel):

@@ -3,31 +3,61 @@
 from pathlib import Path
 
 from dpsweep.data.columns import MissingColumn, Roles, roles_of
-from dpsweep.data.examples import Example, read_examples
+from dpsweep.data.example_types import Example
+from dpsweep.data.examples import examples_of
+from dpsweep.data.readers.formats import read_table
 from dpsweep.data.readers.table import Table
+from dpsweep.data.row_reader import RowReader
+from dpsweep.data.tags import are_entity_tags
+from dpsweep.data.values import BadValue, Unusable, as_list
 from dpsweep.errors import UserError
 
 # The most demanding first: a table of tagged sentences could also be read as texts with odd labels.
 _KINDS = ("qa", "tagging", "classification")
+_TAGGING_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bmes")
 
 
-def _are_sentences(examples: list[Example]) -> bool:
-    """Texts with a label each can be read as CoNLL columns too, but then the words hold spaces."""
-    words = [word for example in examples for word in example.fields["words"]]
-    return len(words) > len(examples) and sum(" " in word for word in words) < len(words) / 2
-
-
-def read_any_kind(path: Path, columns: dict[str, str]) -> tuple[str, list[Example], Table]:
-    problems = {}
-    for kind in (kind for kind in _KINDS if columns.keys() <= set(roles_of(kind))):
+def _holds_sentences(table: Table) -> bool:
+    """Judged by most rows, so that one faulty row is refused and does not change the kind."""
+    reader = RowReader(table, "tagging")
+    sentences, faulty = [], 0
+    for row in table.head() if table.roles else []:
         try:
-            examples, table = read_examples(path, Roles(kind, columns))
+            words, tags = reader.inputs(row)["words"], as_list(row.values.get(table.roles["tags"]))
+        except (BadValue, Unusable):
+            words, tags = [], [None]
+        sentences += [words] if len(words) == len(tags) else []
+        faulty += bool(tags) and len(words) != len(tags)
+    # Texts with a label each can be read as CoNLL columns too, but then the words hold spaces.
+    words = [word for sentence in sentences for word in sentence]
+    are_words = len(words) > len(sentences) and sum(" " in word for word in words) < len(words) / 2
+    return table.has_spans or (are_words and len(sentences) >= faulty)
+
+
+def _are_tags(examples: list[Example]) -> bool:
+    tags = {tag for label in {example.gold for example in examples} for tag in label.split()}
+    return "O" in tags and are_entity_tags(tags)
+
+
+def read_any_kind(path: Path, columns: dict[str, str], kind: str | None) -> tuple[str, list[Example], Table]:
+    """As `kind`, or without one as the kind that the file holds."""
+    if kind is None and path.name.lower().removesuffix(".gz").endswith(_TAGGING_SUFFIXES):
+        kind = "tagging"
+    problems = {}
+    for tried in [kind] if kind else [each for each in _KINDS if columns.keys() <= set(roles_of(each))]:
+        roles = Roles(tried, columns)
+        try:
+            table = read_table(path, roles)
+            if not kind and tried == "tagging" and not _holds_sentences(table):
+                continue
         except UserError as error:
-            if kind != "tagging" and not isinstance(error, MissingColumn):
+            if kind or (tried != "tagging" and not isinstance(error, MissingColumn)):
                 raise
-            problems[kind] = error
+            problems[tried] = error
             continue
-        if kind != "tagging" or _are_sentences(examples):
-            return kind, examples, table
-    tried = "".join(f"\n  For {kind}: {problem}" for kind, problem in reversed(problems.items()))
-    raise UserError(f"Cannot tell what task {path} holds. Give --kind, and --column ROLE=NAME as needed.{tried}")
+        examples = examples_of(table, roles)
+        if not kind and tried == "classification" and _are_tags(examples):
+            raise problems.get("tagging") or UserError(f"{path} holds tags, but not one per word. Give --kind tagging.")
+        return tried, examples, table
+    causes = "".join(f"\n  For {each}: {problem}" for each, problem in reversed(problems.items()))
+    raise UserError(f"Cannot tell what task {path} holds. Give --kind, and --column ROLE=NAME as needed.{causes}")

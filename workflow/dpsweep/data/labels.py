@@ -4,11 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from dpsweep.data.examples import Example
+from dpsweep.data.example_types import Example
 from dpsweep.data.tags import ENTITY_TAG, are_entity_tags, bio_labels
 from dpsweep.data.values import as_label, loosely
 from dpsweep.errors import UserError, suggest
 from dpsweep.study.model import MAX_LABELS
+
+SCORE = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)? ?%?")
+MAX_GRADES = 10
+"""Half stars up to five are still classes."""
 
 
 def _first_seen(examples: Iterable[Example]) -> dict[str, str]:
@@ -38,6 +42,17 @@ def _refuse_joined_labels(places: dict[str, str]) -> None:
             )
 
 
+def _refuse_scores(places: dict[str, str]) -> None:
+    numbers = [label for label in places if SCORE.fullmatch(label)]
+    fractions = [label for label in numbers if not label.lstrip("-").isdigit()]
+    if len(numbers) > MAX_GRADES and 2 * len(fractions) >= len(numbers) - 1:
+        raise UserError(
+            f"{places[fractions[0]]}: the labels look like scores, not classes: {len(numbers):,} different numbers, "
+            f"such as {fractions[0]}. Regression is not supported. Put the scores into a few classes, or if each "
+            "number is a class, list them under labels."
+        )
+
+
 def labels_of_rows(examples: list[Example], kind: str) -> list[str]:
     """The sorted labels, unless they look like a mistake that would train a wrong model."""
     places = _first_seen(examples)
@@ -56,12 +71,13 @@ def labels_of_rows(examples: list[Example], kind: str) -> list[str]:
             )
     if kind == "classification":
         _refuse_joined_labels(places)
+        _refuse_scores(places)
     if kind != "tagging":
         return sorted(places)
     if are_entity_tags(places):
         return bio_labels(places)
     others = [label for label in places if label != "O" and not ENTITY_TAG.fullmatch(label)]
-    if "O" in places and len(others) < (len(places) - 1) / 2:
+    if "O" in places and 0 < len(others) < (len(places) - 1) / 2:
         raise UserError(f"{places[others[0]]}: '{others[0]}' is no entity tag such as B-PER, I-PER or O.")
     return sorted(places)
 
@@ -80,7 +96,4 @@ def hold_to_labels(examples: list[Example], labels: list[str], given: bool, divi
                 f"Correct the row, or list every label under labels.{by_chance}"
             )
     for example in examples:
-        if "tags" in example.fields:
-            example.fields["tags"] = [spelling[tag] for tag in example.fields["tags"]]
-        else:
-            example.fields["label"] = spelling[example.fields["label"]]
+        example.relabel(spelling)

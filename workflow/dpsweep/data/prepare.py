@@ -1,5 +1,6 @@
 """The prepare stage: one split of one task, from any source to `examples.parquet` and `summary.json`."""
 
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,17 @@ import pyarrow.parquet as pq
 from dpsweep.data.columns import Roles
 from dpsweep.data.consistency import check_like_train, check_subgroups, group_notes, notes_beside_train
 from dpsweep.data.division import Division
-from dpsweep.data.examples import Example, read_examples
+from dpsweep.data.example_types import Example
+from dpsweep.data.examples import read_examples
 from dpsweep.data.hub import HubData
 from dpsweep.data.labels import hold_to_labels, labels_of_rows
+from dpsweep.data.people import dominance_warnings
 from dpsweep.data.readers.table import Table
 from dpsweep.data.selection import check_translations, divide, mark_translations, sample
 from dpsweep.data.sources import Source, catalog_part, content_hash, fetch, find, imdb_half
 from dpsweep.data.storage import provenance
 from dpsweep.data.tags import are_entity_tags
+from dpsweep.data.values import as_label
 from dpsweep.errors import UserError
 from dpsweep.files import atomic, read_json, write_json
 
@@ -77,7 +81,9 @@ def _read(source: Source, roles: Roles, data_dir: Path, summary: dict[str, Any])
         if part.aligned_by:
             mark_translations(examples, part)
     for example in examples:
-        example.fields["language"] = example.fields["language"] or source.language
+        example.language = example.language or source.language
+    for warning in [*table.questions, *table.warnings, *dominance_warnings({source.split: examples})]:
+        print(f"Warning: {warning}", file=sys.stderr)
     summary["dropped"].update(table.dropped)
     summary["notes"] += table.notes
     summary["files"].append(
@@ -108,9 +114,9 @@ def _label_set(
 def _count(examples: list[Example]) -> dict[str, dict[str, Any]]:
     languages: dict[str, dict[str, Any]] = {}
     for example in examples:
-        counts = languages.setdefault(example.fields["language"], {"examples": 0, "words": 0, "labels": Counter()})
+        counts = languages.setdefault(str(example.language), {"examples": 0, "words": 0, "labels": Counter()})
         counts["examples"] += 1
-        counts["words"] += example.words
+        counts["words"] += example.word_count
         counts["labels"].update(example.labels)
     return {code: {**counts, "labels": dict(sorted(counts["labels"].items()))} for code, counts in languages.items()}
 
@@ -129,7 +135,9 @@ def prepare(
     """Without `labels`, they come from the prepared split in `train`, or else from these rows."""
     for source in sources:
         fetch(source, data_dir)
-    roles = Roles(kind, columns)
+    train = None if not sources or sources[0].split == "train" else train
+    known = labels if labels is not None or not train else read_json(train / "summary.json")["labels"]
+    roles = Roles(kind, columns, labels=tuple(map(as_label, known or ())))
     about: dict[str, Any] = {"dropped": Counter(), "files": [], "notes": []}
     files = [_read(source, roles, data_dir, about) for source in sources]
     if sources and all(source.dataset and catalog_part(source).aligned_by for source in sources):
@@ -137,9 +145,9 @@ def prepare(
     examples = [example for file in files for example in file]
     numbers: Counter[str] = Counter()
     for example in examples:
-        language = example.fields["language"]
+        language = str(example.language)
         numbers[language] += 1
-        example.fields["id"] = f"{language}-{numbers[language]}"
+        example.id = f"{language}-{numbers[language]}"
     if not examples or (limit is not None and limit < 1):
         names = ", ".join(file["name"] for file in about["files"]) or "no file is named"
         if sources and sources[0].division:
@@ -149,7 +157,6 @@ def prepare(
             )
         raise UserError(f"A split has no examples ({names}). Give it more data.")
     split, own = sources[0].split, sources[0].dataset is None
-    train = None if split == "train" else train
     labels, labels_from = _label_set(kind, examples, labels, train, divided=sources[0].division is not None)
     if limit is not None:
         total, examples = len(examples), sample(examples, limit)
@@ -163,8 +170,9 @@ def prepare(
         about["notes"] += notes_beside_train(examples, split, train, own)
 
     schema = pa.schema({**COMMON, **FIELDS[kind]})
+    arrays = [pa.array([getattr(example, each.name) for example in examples], each.type) for each in schema]
     with atomic(out / "examples.parquet") as temporary:
-        pq.write_table(pa.Table.from_pylist([example.fields for example in examples], schema), temporary)
+        pq.write_table(pa.Table.from_arrays(arrays, schema=schema), temporary)
     summary = {
         "labels": labels,
         "labels_from": labels_from,

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from dpsweep.data.catalog import Holdout, Part
 from dpsweep.data.content import seeded_rank
-from dpsweep.data.examples import Example
+from dpsweep.data.example_types import Example
 from dpsweep.errors import UserError
 
 
@@ -12,10 +12,10 @@ def divide(examples: list[Example], holdout: Holdout, split: str) -> list[Exampl
     """The train or the validation part of a file that serves both."""
     if holdout.by == "text":
         # Ranked by content, so that the Hub's copy and the archive divide alike.
-        keys = [example.fields["text"] for example in examples]
+        keys = [example.inputs["text"] for example in examples]
         order = sorted(keys, key=lambda text: seeded_rank(text, "validation"))
     else:
-        keys = [example.row.values.get("title") for example in examples]
+        keys = [example.origin for example in examples]
         order = list(dict.fromkeys(keys))
     held_out = set(order[len(order) - holdout.size(len(order)) :])
     return [e for e, key in zip(examples, keys, strict=True) if (key in held_out) == (split == "validation")]
@@ -24,18 +24,18 @@ def divide(examples: list[Example], holdout: Holdout, split: str) -> list[Exampl
 def mark_translations(examples: list[Example], part: Part) -> None:
     seen = set()
     for example in examples:
-        key = f"{part.rows_of}-{example.number}" if part.aligned_by == "row" else example.row.values.get("sent_id")
+        key = f"{part.rows_of}-{example.number}" if part.aligned_by == "row" else example.origin
         if not key or key in seen:
             raise UserError(f"{example.where()}: a sentence of a parallel treebank needs a sent_id of its own.")
         seen.add(key)
-        example.fields["translation"] = key
+        example.translation = key
 
 
 def check_translations(files: list[list[Example]], part: Part) -> None:
     """Refuse files that should be translations of each other and are not."""
-    first = {example.fields["translation"]: example for example in files[0]}
+    first = {str(example.translation): example for example in files[0]}
     for examples in files[1:]:
-        keys = {example.fields["translation"] for example in examples}
+        keys = {str(example.translation) for example in examples}
         if keys != first.keys():
             raise UserError(
                 f"{files[0][0].path} ({len(first):,} examples) and {examples[0].path} ({len(keys):,}) "
@@ -43,7 +43,7 @@ def check_translations(files: list[list[Example]], part: Part) -> None:
                 "Use files of one release."
             )
         for example in examples if part.aligned_by == "row" else []:
-            other = first[example.fields["translation"]]
+            other = first[str(example.translation)]
             if example.labels != other.labels:
                 raise UserError(
                     f"{example.where()} and {other.where()} should be translations, but their labels differ. "
@@ -55,13 +55,13 @@ def sample(examples: list[Example], limit: int) -> list[Example]:
     """At most `limit` per language, in file order. Translations that most languages have come first."""
     by_language = defaultdict(list)
     for example in examples:
-        by_language[example.fields["language"]].append(example)
-    pairs = {(example.fields["language"], example.fields["translation"]) for example in examples}
-    reach = Counter(translation for _, translation in pairs if translation)
+        by_language[example.language].append(example)
+    pairs = {(example.language, example.translation) for example in examples}
+    reach = Counter[str | None](translation for _, translation in pairs if translation)
 
     def rank(example: Example) -> tuple[int, bytes]:
-        translation = example.fields["translation"]
-        return -max(reach[translation], 1), seeded_rank(translation or example.fields["id"], "limit")
+        translation = example.translation
+        return -max(reach[translation], 1), seeded_rank(translation or example.id, "limit")
 
-    kept = {e.fields["id"] for group in by_language.values() for e in sorted(group, key=rank)[:limit]}
-    return [example for example in examples if example.fields["id"] in kept]
+    kept = {e.id for group in by_language.values() for e in sorted(group, key=rank)[:limit]}
+    return [example for example in examples if example.id in kept]

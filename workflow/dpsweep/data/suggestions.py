@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dpsweep.data.division import Division
-from dpsweep.data.examples import Example, input_key
+from dpsweep.data.example_types import Example, input_key
 from dpsweep.errors import UserError
 from dpsweep.study.model import SPLITS, Shares
 
@@ -26,11 +26,11 @@ class Sizes:
 
 
 def _subwords(example: Example) -> float:
-    return len(input_key(example.fields).encode()) / _BYTES_PER_SUBWORD + 4
+    return len(input_key(example.inputs).encode()) / _BYTES_PER_SUBWORD + 4
 
 
 def suitable_sizes(train: list[Example], kind: str, unit: str) -> Sizes:
-    records = len(train) if unit == "example" else len({example.fields[unit] for example in train})
+    records = len(train) if unit == "example" else len({getattr(example, unit) for example in train})
     # A large batch drowns less in the noise; about a quarter of the records still leaves enough steps.
     batch_size = min(records, max(64, min(1024, 2 ** (records.bit_length() - 3))))
     lengths = sorted(map(_subwords, train))

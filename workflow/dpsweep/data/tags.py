@@ -1,14 +1,51 @@
 """Entity tags: telling their scheme, and making every scheme BIO."""
 
 import re
+import sys
 from collections.abc import Iterable
+from functools import lru_cache
 
-ENTITY_TAG = re.compile(r"[BIESLU]-.+")
+from dpsweep.data.catalog import UPOS
+
+ENTITY_TAG = re.compile(r"[BIESLUMW]-.+")
+_SPELLINGS = [
+    re.compile(pattern)
+    for pattern in (r"(?P<at>[BIESLUMW])(?:[-_](?P<type>.+))?", r"(?P<type>.+)[-_](?P<at>[BIESLUMW])")
+]
+
+
+def is_known_tag(tag: str) -> bool:
+    return tag in ("O", "B", "I", *UPOS) or bool(ENTITY_TAG.fullmatch(tag))
+
+
+@lru_cache(maxsize=10_000)
+def respelled(tag: str) -> str | None:
+    """An entity tag in any usual spelling (`M-ORG`, `B_ORG`, `ORG-B`, `B`) as BIOES or BILOU write it."""
+    match = next(filter(None, (spelling.fullmatch(tag) for spelling in _SPELLINGS)), None)
+    if match is None:
+        return None
+    prefix = {"M": "I", "W": "S"}.get(match["at"], match["at"])
+    return f"{prefix}-{match['type']}" if match["type"] else prefix
+
+
+@lru_cache(maxsize=10_000)
+def is_several_tags(tag: str) -> bool:
+    parts = re.split(r"[,;|+/# ]+", tag)
+    return sum(part == "O" or bool(ENTITY_TAG.fullmatch(part)) for part in parts) > 1
 
 
 def are_entity_tags(tags: Iterable[str]) -> bool:
+    """Either all have a type, or none has and they are B and I."""
     inside = set(tags) - {"O"}
-    return bool(inside) and all(ENTITY_TAG.fullmatch(tag) for tag in inside)
+    return inside == {"B", "I"} or (bool(inside) and all(re.fullmatch("[BIESLU]-.+", tag) for tag in inside))
+
+
+def other_spellings(tags: set[str]) -> dict[str, str]:
+    """How to respell entity tags that `are_entity_tags` does not know. Empty for any other set of tags."""
+    spelled = {tag: respelled(tag) or "" for tag in tags - {"O"}}
+    prefixes, typed = {tag[:1] for tag in spelled.values()}, {len(tag) > 1 for tag in spelled.values()}
+    marks_entities = "B" in prefixes and ("O" in tags or prefixes & {"I", "E"})
+    return spelled if marks_entities and "" not in prefixes and len(typed) == 1 else {}
 
 
 def to_bio(tags: list[str]) -> list[str]:
@@ -16,12 +53,12 @@ def to_bio(tags: list[str]) -> list[str]:
     converted = []
     open_type = None
     for tag in tags:
-        prefix, entity_type = tag[0], tag[2:]
+        prefix, entity_type = tag[0], tag[1:]
         if tag == "O":
             converted.append(tag)
         else:
             continues = prefix in "IEL" and entity_type == open_type
-            converted.append(f"{'I' if continues else 'B'}-{entity_type}")
+            converted.append(sys.intern(("I" if continues else "B") + entity_type))
         open_type = entity_type if prefix in "BI" else None
     return converted
 
@@ -37,5 +74,5 @@ def scheme(sentences: list[list[str]]) -> str:
 
 
 def bio_labels(tags: Iterable[str]) -> list[str]:
-    types = {tag[2:] for tag in tags if tag != "O"}
-    return sorted(["O", *(f"{prefix}-{entity_type}" for entity_type in types for prefix in "BI")])
+    types = {tag[1:] for tag in tags if tag != "O"}
+    return sorted(["O", *(prefix + entity_type for entity_type in types for prefix in "BI")])

@@ -1,39 +1,74 @@
 """A file to predict on: the inputs of every row, with or without labels beside them."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from dpsweep.data.columns import Roles
+from dpsweep.data.columns import REQUIRED, Roles
+from dpsweep.data.conventions import find_placeholder, make_tags_bio
 from dpsweep.data.readers.formats import read_table
-from dpsweep.data.values import BadValue, as_text, as_words, exact_text
+from dpsweep.data.readers.table import Row, Table
+from dpsweep.data.row_reader import RowReader
+from dpsweep.data.values import BadValue, Unusable, as_label
 from dpsweep.errors import UserError
 
-_READERS: dict[str, Callable[[Any], Any]] = {
-    "text": as_text,
-    "text_pair": lambda value: as_text(value) or None,
-    "words": as_words,
-    "question": as_text,
-    "context": exact_text,
-}
+
+@dataclass(frozen=True)
+class RowsToPredict:
+    """Each part has one entry for each of the file's rows."""
+
+    inputs: pd.DataFrame
+    """The row's place (`line 7`) under `line`, and what the model is given."""
+    original: pd.DataFrame
+    """The file's own columns and cells. Names may be blank, or occur twice."""
+    gold: list[Any] | None
+    """The label, the tags or the answers, or None where a row has none that training would take. None if none has."""
+
+
+def _gold(rows: list[Row], table: Table, roles: Roles, labels: Sequence[str]) -> list[Any] | None:
+    reader = RowReader(table, roles.kind)
+    examples = []
+    for number, row in enumerate(rows if REQUIRED[roles.kind][-1] in table.roles else []):
+        with suppress(BadValue, Unusable):
+            examples.append(reader.read(row, number))
+    if roles.kind == "tagging":
+        make_tags_bio(examples, table, roles)
+    if roles.kind == "classification" and (placeholder := find_placeholder(examples, table, roles)):
+        examples = [example for example in examples if example.gold != placeholder]
+    spelling = dict(zip(roles.labels, labels, strict=True))
+    gold = [None] * len(rows)
+    for example in examples:
+        example.relabel(spelling)
+        gold[example.number] = example.gold
+    return gold if examples else None
+
+
+def _cells(row: Row, columns: list[str]) -> list[Any]:
+    cells = [row.values.get(name) for name in columns] if row.cells is None else row.cells
+    return [cell for _, cell in zip(columns, chain(cells, repeat(None)), strict=False)]
+
+
+def read_to_predict(path: Path, kind: str, columns: dict[str, str], labels: Sequence[str] = ()) -> RowsToPredict:
+    """Only the inputs in `columns` must be there. Gold labels are spelled as in the model's `labels`."""
+    roles = Roles(kind, columns, labelled=False, labels=tuple(map(as_label, labels)))
+    table = read_table(path, roles)
+    if not table.roles:
+        raise UserError(f"{path} holds no rows to predict on.")
+    reader, rows, inputs = RowReader(table, kind), list(table.rows()), []
+    for row in rows:
+        try:
+            inputs.append({"line": row.place, **reader.inputs(row)})
+        except BadValue as problem:
+            raise UserError(f"{path}, {row.place}: {problem}") from None
+    original = pd.DataFrame([_cells(row, table.columns) for row in rows], columns=table.columns, dtype=object)
+    return RowsToPredict(pd.DataFrame(inputs), original, _gold(rows, table, roles, labels))
 
 
 def read_unlabelled(path: Path, kind: str, columns: dict[str, str]) -> pd.DataFrame:
     """One row for each of the file's, with its place (`line 7`) under `line`. Only input roles in `columns` count."""
-    roles = Roles(kind, columns, labelled=False)
-    table = read_table(path, roles)
-    if not any(row.values for row in table.rows):
-        raise UserError(f"{path} holds no rows to predict on.")
-    found = roles.resolve(table.columns, path, table.notes)
-    rows = []
-    for row in table.rows:
-        try:
-            inputs = {
-                role: _READERS[role](row.values.get(found[role]) if role in found else None) for role in roles.all
-            }
-        except BadValue as problem:
-            raise UserError(f"{path}, {row.place}: {problem}") from None
-        rows.append({"line": row.place, **inputs})
-    return pd.DataFrame(rows)
+    return read_to_predict(path, kind, columns).inputs

@@ -17,6 +17,14 @@ FLOAT = re.compile(r"-?[0-9]{1,15}(\.0+|(\.[0-9]+)?[eE][+-][0-9]{2})")
 class BadValue(Exception):
     """What is wrong with a value. The caller adds the file and the line."""
 
+    def __init__(self, problem: str, word: int | None = None) -> None:
+        super().__init__(problem)
+        self.word = word
+
+
+class Unusable(Exception):
+    """The reason why a row is left out and counted."""
+
 
 def exact_text(value: Any) -> str:
     if isinstance(value, str) and value.isascii() and len(value) <= MAX_CHARACTERS:

@@ -3,11 +3,12 @@
 import hashlib
 import re
 import tarfile
+from itertools import starmap
 from pathlib import Path
 
 from dpsweep.data.content import check_size, once_per_version, open_content
 from dpsweep.data.readers.table import Row, Table
-from dpsweep.data.readers.text import decode
+from dpsweep.data.readers.text import find_encoding, tidy
 from dpsweep.errors import UserError
 
 REVIEW = re.compile(r"(?:^|/)((?:train|test)/(?:neg|pos)/\d+_\d+\.txt)$")
@@ -51,9 +52,13 @@ def hash_reviews(path: Path) -> dict[str, str]:
 
 def read_imdb(path: Path, half: str | None) -> Table:
     """The reviews of `train` or `test`, or of both."""
-    table = Table(path, ["text", "label"])
-    for name, review in _reviews(path):
-        folder, label, _ = name.split("/")
-        if half in (None, folder):
-            table.rows.append(Row(name, {"text": decode(review, path / name, table.notes), "label": label}))
+    table = Table(path, columns=["text", "label"])
+    reviews = [(name, review) for name, review in _reviews(path) if half in (None, name.split("/")[0])]
+    encoding = find_encoding(b"\n".join(review for _, review in reviews), path, table.notes)
+
+    def row(name: str, review: bytes) -> Row:
+        text = tidy(review.decode(encoding, "replace"))
+        return Row(name, {"text": tidy(text, text.count("\r") > text.count("\n")), "label": name.split("/")[1]})
+
+    table.rows = lambda: starmap(row, reviews)
     return table

@@ -3,10 +3,15 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
+from dpsweep.data.content import check_rows
+from dpsweep.data.readers.annotations import flat_row
 from dpsweep.data.readers.squad import is_squad, read_squad
-from dpsweep.data.readers.table import Row, Table
+from dpsweep.data.readers.table import Table
+from dpsweep.data.readers.text import Text
 from dpsweep.errors import UserError
 
 NOT_SPACE = re.compile(r"\S")
@@ -19,23 +24,34 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def _documents(text: str, table: Table) -> list[tuple[str, Any]]:
+def _documents(text: Text) -> Iterator[tuple[str, Any]]:
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
-    documents = []
-    line, start, end = 1, 0, 0
-    while match := NOT_SPACE.search(text, end):
-        line += text.count("\n", start, match.start())
+    blocks = text.blocks()
+    held, line, start, end = "", 1, 0, 0
+    while True:
+        match = NOT_SPACE.search(held, end)
+        line += held.count("\n", start, match.start() if match else len(held))
+        if match is None:
+            held, start, end = next(blocks, ""), 0, 0
+            if not held:
+                return
+            continue
         start = match.start()
         try:
-            value, end = decoder.raw_decode(text, start)
+            value, end = decoder.raw_decode(held, start)
         except json.JSONDecodeError as error:
-            where = f"line {error.lineno}, column {error.colno}"
-            begun = f" The value begins on line {line}." if line != error.lineno else ""
-            raise UserError(f"{table.path}, {where}: not valid JSON ({error.msg}).{begun}") from None
+            cut_short = error.pos == len(held) or error.msg.startswith("Unterminated")
+            if cut_short and (more := next(blocks, "")):
+                # A value that fills a block is a whole document, and needs all the rest.
+                held, start, end = "".join([held[start:], more, *(blocks if start == 0 else ())]), 0, 0
+                continue
+            later = held.count("\n", start, error.pos)
+            begun = f" The value begins on line {line}." if later else ""
+            where = f"line {line + later}, column {error.colno}"
+            raise UserError(f"{text.path}, {where}: not valid JSON ({error.msg}).{begun}") from None
         except (ValueError, RecursionError) as error:
-            raise UserError(f"{table.path}, line {line}: not valid JSON ({error}).") from None
-        documents.append((f"line {line}", value))
-    return documents
+            raise UserError(f"{text.path}, line {line}: not valid JSON ({error}).") from None
+        yield f"line {line}", value
 
 
 def _items(value: Any, table: Table, lists_are_cells: bool) -> list[Any] | None:
@@ -67,13 +83,12 @@ def _items(value: Any, table: Table, lists_are_cells: bool) -> list[Any] | None:
     return None
 
 
-def read_json_rows(text: str, table: Table, lists_are_cells: bool) -> Table:
-    documents = _documents(text, table)
-    if len(documents) == 1 and (items := _items(documents[0][1], table, lists_are_cells)) is not None:
-        documents = [(f"item {number}", item) for number, item in enumerate(items, 1)]
-    if is_squad(articles := [value for _, value in documents]):
-        return read_squad(articles, table)
-    for place, value in documents:
-        if not isinstance(value, dict):
-            raise UserError(f'{table.path}, {place}: expected an object such as {{"text": ...}}.')
-    return table.holding([Row(place, value) for place, value in documents])
+def read_json_rows(text: Text, table: Table, lists_are_cells: bool) -> Table:
+    first = [value for _, value in islice(_documents(text), 2)]
+    items = _items(first[0], table, lists_are_cells) if len(first) == 1 else None
+    if is_squad(items or first):
+        return read_squad(items or [value for _, value in _documents(text)], table)
+    if items is not None:
+        return table.holding(lambda: (flat_row(f"item {n}", item, table) for n, item in enumerate(items, 1)))
+    check_rows(text.path, text.line_ends)
+    return table.holding(lambda: (flat_row(place, value, table) for place, value in _documents(text)))

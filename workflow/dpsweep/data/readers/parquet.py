@@ -1,12 +1,14 @@
 """Parquet. Class numbers become the names that a Hugging Face data set stores with them."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dpsweep.data.content import check_size
+from dpsweep.data.content import check_rows, check_size
 from dpsweep.data.readers.table import Row, Table
 from dpsweep.errors import UserError
 
@@ -29,20 +31,30 @@ def _named(value: Any, names: list[str]) -> Any:
     return names[value] if value >= 0 else None  # -1 marks a row without a label.
 
 
-def read_parquet(data: bytes, table: Table) -> Table:
+@contextmanager
+def _refusing_damage(table: Table) -> Iterator[None]:
     try:
-        stored = pq.ParquetFile(pa.BufferReader(data))
-        classes = _class_names(stored.schema_arrow)
-        records, size = [], 0
-        for batch in stored.iter_batches(batch_size=1024):
-            size += batch.nbytes
-            check_size(table.path, size)
-            records += batch.to_pylist()
+        yield
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise UserError(f"{table.path} is a damaged Parquet file ({error}). Save it again.") from None
-    table.columns = stored.schema_arrow.names
-    for number, values in enumerate(records, 1):
-        for column, names in classes.items():
-            values[column] = _named(values[column], names)
-        table.rows.append(Row(f"row {number}", values))
+
+
+def read_parquet(data: bytes, table: Table) -> Table:
+    with _refusing_damage(table):
+        stored = pq.ParquetFile(pa.BufferReader(data))
+        classes = _class_names(stored.schema_arrow)
+        check_rows(table.path, stored.metadata.num_rows)
+
+    def rows() -> Iterator[Row]:
+        number = size = 0
+        with _refusing_damage(table):
+            for batch in stored.iter_batches(batch_size=1024):
+                size += batch.nbytes
+                check_size(table.path, size)
+                for values in batch.to_pylist():
+                    number += 1
+                    named = {column: _named(values[column], names) for column, names in classes.items()}
+                    yield Row(f"row {number}", values | named)
+
+    table.columns, table.rows = stored.schema_arrow.names, rows
     return table

@@ -33,4 +33,4 @@ def read_squad(articles: list[Any], table: Table) -> Table:
                 elif table.labelled and question.get("is_impossible") is False and not question.get("answers"):
                     raise UserError(f"{table.path}, {place}: is_impossible is false, but there is no answer.")
                 rows.append(Row(place, values))
-    return table.holding(rows)
+    return table.holding(lambda: rows)

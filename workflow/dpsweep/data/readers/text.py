@@ -1,73 +1,92 @@
 """From bytes to lines, for files as editors and spreadsheets save them."""
 
-import codecs
+import io
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
+from dpsweep.data.content import open_content, read_content
 from dpsweep.errors import UserError
 
-MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-]
-# What other code pages look like when read as Windows-1252: long runs of accents, or a symbol or an
-# accented capital inside a word.
-NOT_WESTERN = re.compile(r"[À-ÿ]{4}|[\x80-\xffŒœŠšŽžŸƒ‚„†‡ˆ‰‹›˜]{6}|[a-z][À-ÞŽŠŸŒƒˆ‡†‰˜‚¡-¬¯-³µ¶¸-¿][a-z]|[a-z]Ž")
-UTF8_SEQUENCE = re.compile(rb"[\xc2-\xc5\xce-\xd1\xd7-\xd9][\x80-\xbf]|[\xe0-\xe3][\x80-\xbf]{2}")
+MAX_LINE = 10_000_000
+_SEVEN_BIT = ("utf-7", "hz", "iso2022_jp_2", "iso2022_jp_2004", "iso2022_jp_ext", "iso2022_kr")
+"""Plain ASCII can pass for these."""
 
 
-def _marked_encoding(data: bytes) -> str | None:
-    for mark, encoding in MARKS:
-        if data.startswith(mark):
-            return encoding
-    even, odd = data[0:4096:2].count(0), data[1:4096:2].count(0)
-    if max(even, odd) > min(len(data), 4096) / 16:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+def find_encoding(data: bytes, path: Path, notes: list[str]) -> str:
+    import chardet
+
+    found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True, exclude_encodings=_SEVEN_BIT)
+    encoding = found["encoding"] or "utf-8"
+    if not encoding.lower().startswith("utf") and not data.isascii():
+        # UTF-8 with a few bad bytes fits some code page too, and would turn to gibberish throughout.
+        sound = len(data.decode("utf-8", "ignore").encode())
+        if sound - len(data.decode("ascii", "ignore")) > len(data) - sound:
+            raise _undecodable(data, "utf-8", path)
+        notes.append(f"{path.name.removesuffix('.gz')} is not UTF-8 and was read as {encoding}.")
+    return encoding
 
 
-def _as_western(data: bytes) -> str | None:
+def _undecodable(data: bytes, encoding: str, path: Path) -> UserError:
+    text = data.decode(encoding, "replace")
+    line = text.count("\n", 0, text.find("\ufffd")) + 1
+    return UserError(
+        f"{path}, line {line}: not valid {encoding.upper().removesuffix('-SIG')}, unlike the rest of the file. "
+        "Save all of it in one encoding, best UTF-8."
+    )
+
+
+def tidy(text: str, cr_ends_lines: bool = False) -> str:
+    """With `\\n` as the only line end, and without the byte-order mark that joined files keep at each seam."""
+    text = re.sub(r"\r{1,2}\n", "\n", text.removesuffix("\x1a"))
+    return (text.replace("\r", "\n") if cr_ends_lines else text).lstrip("\ufeff").replace("\n\ufeff", "\n")
+
+
+@dataclass
+class Text:
+    """The lines of a file. Each pass reads them from the disk, so that a large file is not held beside its rows."""
+
+    path: Path
+    encoding: str
+    cr_ends_lines: bool = False
+    line_ends: int = 0
+
+    def blocks(self) -> Iterator[str]:
+        """Runs of whole lines."""
+        with open_content(self.path) as file, io.TextIOWrapper(file, self.encoding, newline="\n") as stream:
+            while block := tidy(stream.read(2**18) + stream.readline(), self.cr_ends_lines):
+                yield block
+
+    def __iter__(self) -> Iterator[str]:
+        # Unlike `str.splitlines`, this leaves U+2028, U+0085 and their like inside a line.
+        lines = (line for block in self.blocks() for line in block.removesuffix("\n").split("\n"))
+        for number, line in enumerate(lines, 1):
+            if len(line) > MAX_LINE:
+                raise UserError(
+                    f"{self.path}, line {number}: over {MAX_LINE:,} characters, the limit. Are line ends missing?"
+                )
+            yield line
+
+    def head(self, count: int) -> list[str]:
+        return list(islice(self, count))
+
+
+def read_text(path: Path, notes: list[str]) -> Text:
+    data = read_content(path)
+    text = Text(path, find_encoding(data, path, notes))
+    returns = 0
     try:
-        text = data.decode("cp1252")
-    except UnicodeDecodeError:
-        return None
-    lines = [line for line in text.split("\n") if not line.isascii()]
-    odd = sum(bool(NOT_WESTERN.search(line)) for line in lines)
-    # UTF-8 with a few bad bytes would turn to gibberish throughout.
-    return None if odd > len(lines) / 10 or UTF8_SEQUENCE.search(data) else text
-
-
-def decode(data: bytes, path: Path, notes: list[str]) -> str:
-    """The text, with `\\n` as its only line end."""
-    encoding = _marked_encoding(data)
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        western = None if encoding else _as_western(data)
-        if western is None:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise UserError(
-                f"{path}, line {line}: not valid {(encoding or 'utf-8').removesuffix('-sig').upper()}, "
-                "and the encoding cannot be told safely. Save the file as UTF-8."
-            ) from None
-        text = western
-        notes.append(f"{path.name.removesuffix('.gz')} is not UTF-8 and was read as Windows-1252.")
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise UserError(f"{path}, line {line}: holds a zero byte, so this is no text file. Save it as UTF-8.")
-    text = text.removesuffix("\x1a")
-    if "\r" in text:
-        # A lone CR ends lines only in files that mostly end them so. Elsewhere it would shift later lines.
-        text = re.sub(r"\r{1,2}\n", "\n", text)
-        if text.count("\r") > text.count("\n"):
-            text = text.replace("\r", "\n")
-    # Files that were joined keep a byte-order mark at each seam.
-    return text.lstrip("\ufeff").replace("\n\ufeff", "\n")
-
-
-def split_lines(text: str) -> list[str]:
-    """Unlike `str.splitlines`, this leaves U+2028, U+0085 and their like inside a line."""
-    return text.removesuffix("\n").split("\n") if text else []
+        for block in text.blocks():
+            if "\0" in block:
+                line = text.line_ends + block.count("\n", 0, block.index("\0")) + 1
+                raise UserError(f"{path}, line {line}: holds a zero byte, so this is no text file. Save it as UTF-8.")
+            text.line_ends += block.count("\n")
+            returns += block.count("\r")
+    except UnicodeError:
+        raise _undecodable(data, text.encoding, path) from None
+    # A lone CR ends lines only in files that mostly end them so. Elsewhere it would shift later lines.
+    if returns > text.line_ends:
+        text.cr_ends_lines, text.line_ends = True, text.line_ends + returns
+    return text

@@ -8,7 +8,7 @@ from typing import Any
 
 from dpsweep.data.columns import Roles
 from dpsweep.data.content import check_size
-from dpsweep.data.readers.grid import HEADER_WITHIN, fill, header_rank, is_blank, note_skipped
+from dpsweep.data.readers.grid import HEADER_WITHIN, fill, header_rank, is_blank, note_skipped, numbered
 from dpsweep.data.readers.table import Table
 from dpsweep.errors import UserError
 
@@ -58,7 +58,9 @@ def read_xlsx(data: bytes, roles: Roles, table: Table) -> Table:
     rows = sheets[title]
     while is_blank(rows[-1]):  # Formatting alone makes a row exist.
         rows.pop()
-    note_skipped(table, rows[:index])
+    if roles.go_by_number and not roles.filled_by(names):
+        index, names = -1, numbered(max(map(len, rows)))
+    note_skipped(table, rows[: max(index, 0)])
     # Cells cannot slip sideways as in CSV, so those past the header are only remarks.
     padded = [(cells + [None] * len(names))[: len(names)] for cells in rows[index + 1 :]]
-    return fill(table, names, enumerate(padded, index + 2), "row")
+    return fill(table, names, lambda: enumerate(padded, index + 2), "row")

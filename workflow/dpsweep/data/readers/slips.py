@@ -1,0 +1,92 @@
+"""Slips that leave a CSV file valid but wrong: stray quotes that merge rows, and a separator that cuts a text."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from dpsweep.data.columns import inputs_of
+from dpsweep.data.readers.grid import is_blank
+from dpsweep.data.readers.table import Row, Table
+from dpsweep.errors import UserError
+
+_ROWS_BEYOND_CHANCE = 5
+
+
+@dataclass
+class _Grid:
+    table: Table
+    separator: str
+    kind: str
+
+    def __post_init__(self) -> None:
+        columns, roles = self.table.columns, self.table.roles
+        self.named = max((index + 1 for index, name in enumerate(columns) if name), default=0)
+        self.label = columns.index(roles["label"]) if "label" in roles else None
+        last_input = max(columns.index(roles[role]) for role in inputs_of(self.kind) if role in roles)
+        self.label_follows_text = self.label is not None and self.label > last_input
+        self.ends_unused = columns[self.named - 1] not in roles.values()
+
+    def merged(self, row: Row) -> UserError:
+        return UserError(
+            f"{self.table.path}, {row.place}: a quote opens here and closes on a later line, and the lines between "
+            "look like rows of their own. That would merge several people's rows into one text. Remove the stray "
+            'quotes, or put the text in quotes and write its own as "". If it is one text, save the file as JSON Lines.'
+        )
+
+    def spilled(self, row: Row) -> UserError:
+        return UserError(
+            f"{self.table.path}, {row.place}: the row runs on past the last named column, so a separator "
+            f"('{self.separator}') seems to have cut a text. Put quotes around the text, or if the cell is a remark, "
+            "give its column a name."
+        )
+
+    def lines_are_rows(self, lines: list[str]) -> bool:
+        """In prose a space follows a comma. Between cells none does."""
+        between = re.compile(re.escape(self.separator) + "(?! )")
+        enough = len(lines) >= _ROWS_BEYOND_CHANCE or (self.label is None and len(self.table.columns) > 2)
+        return enough and all(len(between.findall(line)) == len(self.table.columns) - 1 > 0 for line in lines)
+
+    def hidden_labels(self, cells: list[str], lines: list[str]) -> list[str | None]:
+        """What stands in the label's place on each line but the one that holds the row's own label."""
+        width = len(self.table.columns)
+        assert self.label is not None
+        follows = any("\n" in cell for cell in cells[: self.label])
+        split = [line.split(self.separator) for line in (lines[:-1] if follows else lines[1:])]
+        return [parts[self.label - width * follows].strip() if len(parts) >= width else None for parts in split]
+
+    def runs_on(self, cells: list[str]) -> bool:
+        if len(cells) <= self.named or self.separator == "\t" or self.kind == "tagging":
+            return False
+        pushed = self.ends_unused and len(cells) > len(self.table.columns) and not is_blank([cells[self.named - 1]])
+        return pushed or not is_blank([cells[self.named]])
+
+
+def refusing_slips(rows: Iterable[Row], table: Table, separator: str, kind: str) -> Iterator[Row]:
+    """Pass the rows on. Most slips show only at the end, against the labels of the sound rows."""
+    grid = _Grid(table, separator, kind)
+    labels: set[str | None] = set()
+    several_lines: list[tuple[Row, list[str | None]]] = []
+    long_rows: dict[str | None, Row] = {}
+    has_short_rows = False
+    for row in rows:
+        cells = row.cells or []
+        label = cells[grid.label].strip() if grid.label is not None and grid.label < len(cells) else None
+        if grid.runs_on(cells):
+            long_rows.setdefault(label if grid.label_follows_text else None, row)
+        elif cells:
+            has_short_rows = True
+            labels.update([label] if label else [])
+        if "\n" in (joined := separator.join(cells)):
+            lines = [line for line in joined.split("\n") if line.strip()]
+            if len(lines) > 1 and grid.lines_are_rows(lines):
+                raise grid.merged(row)
+            if grid.label is not None and any(hidden := grid.hidden_labels(cells, lines)):
+                several_lines.append((Row(row.place, {}), hidden))
+        yield row
+    for row, hidden in several_lines:
+        if 2 * sum(label in labels for label in hidden) > len(hidden):
+            raise grid.merged(row)
+    for label, row in long_rows.items():
+        # A known label after the text shows that nothing has moved, and a cell in every row is a column.
+        if has_short_rows and label not in labels:
+            raise grid.spilled(row)

@@ -1,0 +1,134 @@
+"""Character spans, as annotation tools export them, to words and BIO tags."""
+
+from bisect import bisect_left, bisect_right
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+from dpsweep.data.columns import USUAL_NAMES, Roles, first_named, how_to_name
+from dpsweep.data.readers.table import Row, Table
+from dpsweep.data.values import BadValue, Unusable, as_list, as_name, nested
+from dpsweep.errors import UserError
+
+_KEYS = {
+    "start": ("start", "start_offset", "begin", "startOffset"),
+    "end": ("end", "end_offset", "endOffset"),
+    "type": ("label", "labels", "type", "entity", "entity_type", "tag"),
+}
+_WITHOUT_SPACES = "".join(rf"\p{{{name}}}" for name in "Han Hiragana Katakana Thai Lao Khmer Myanmar Tibetan".split())  # noqa: SIM905
+Offsets = tuple[int, int]
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    start: int
+    end: int
+    type: str
+
+
+@cache
+def _word_pattern() -> Any:
+    """A run of letters and digits; in a script without spaces, and for any other sign, one character."""
+    import regex
+
+    return regex.compile(rf"(?:(?=\w)(?![{_WITHOUT_SPACES}ー])\X)+|(?=\S)\X")
+
+
+def _parts(item: Any) -> list[Any] | None:
+    """The start, the end and the type, if the item is a span."""
+    if isinstance(item, dict):
+        item = [next((item[key] for key in keys if key in item), None) for keys in _KEYS.values()]
+    if not isinstance(item, list | tuple) or len(item) < 3 or item[2] is None:
+        return None
+    return list(item[:3]) if all(type(offset) is int for offset in item[:2]) else None
+
+
+def _holds_spans(value: Any) -> bool:
+    return isinstance(items := nested(value), list) and bool(items) and _parts(items[0]) is not None
+
+
+def _holds_tags(row: Row, column: str) -> bool:
+    """Rather than a label of the whole text."""
+    with suppress(BadValue):
+        return len(as_list(row.values.get(column))) > 1
+    return False
+
+
+def find_spans(table: Table, roles: Roles) -> None:
+    """Give the role of the tags to a column of spans, unless the table has tags as well."""
+    if table.roles:
+        return
+    rows = table.head()
+    with_spans = [name for name in table.columns if any(_holds_spans(row.values.get(name)) for row in rows)]
+    for tags in roles.matches("tags", table.columns)[:1]:
+        if tags in with_spans:
+            with_spans = [tags]
+        elif "tags" in roles.named or any(_holds_tags(row, tags) for row in rows):
+            return
+    if len(with_spans) > 1:
+        question = f"are the entities in {' or '.join(with_spans)}? {how_to_name(tags=with_spans[0])}"
+        raise UserError(f"{table.path}: {question}")
+    if with_spans:
+        table.has_spans, table.roles["tags"] = True, with_spans[0]
+        if text := first_named(table.columns, *USUAL_NAMES["text"].split(), "data"):
+            table.roles["words"] = text
+
+
+def word_offsets(text: str, tokens: Any) -> list[Offsets]:
+    """By the tool's own tokens where it gives them with their places, as Prodigy does."""
+    if isinstance(tokens, list) and tokens and all(isinstance(token, dict) for token in tokens):
+        given = [(token.get("start"), token.get("end"), token.get("text")) for token in tokens]
+        if all(type(start) is type(end) is int and text[start:end] == word for start, end, word in given):
+            return sorted((start, end) for start, end, word in given if word.strip())
+    return [match.span() for match in _word_pattern().finditer(text)]
+
+
+def _span(item: Any, text: str) -> Span:
+    parts = _parts(item)
+    if parts is None:
+        raise BadValue(f"expected a span with a start, an end and a label, found {str(item)[:60]}.")
+    start, end, label = parts
+    if isinstance(label, list) and len(label) != 1:
+        raise BadValue(f"the span from {start} to {end} has {len(label)} labels. Give each span one.")
+    quoted = item.get("text") if isinstance(item, dict) else None
+    if isinstance(quoted, str):
+        spellings = ("".join(quoted.split()), "".join(quoted.replace("\\n", "").split()))
+        if "".join(text[start:end].split()) not in spellings:
+            # A browser counts an emoji as two characters.
+            units = text.encode("utf-16-le")
+            start, end = (len(units[: 2 * offset].decode("utf-16-le", "ignore")) for offset in (start, end))
+            if "".join(text[start:end].split()) not in spellings:
+                raise BadValue(f"the span '{quoted[:60]}' is not at its offsets. Export the file again, unedited.")
+    entity_type = as_name(label[0] if isinstance(label, list) else label)
+    if not 0 <= start < end <= len(text) or not entity_type:
+        raise BadValue(
+            f"the span from {start} to {end} needs a label, and must lie in its text of {len(text):,} characters."
+        )
+    return Span(start, end, entity_type)
+
+
+def tag_spans(text: str, words: list[Offsets], items: Any) -> tuple[list[str], int]:
+    """The tags, and how many spans cut a word. Such a word is tagged whole: cutting it would give the answer away."""
+    items = nested(items) or []
+    if not isinstance(items, list):
+        raise BadValue(f"expected a list of spans, found {str(items)[:60]}.")
+    spans = sorted({_span(item, text) for item in items})
+    for one, other in pairwise(spans):
+        if other.start < one.end:
+            raise BadValue(
+                f"the spans from {one.start} to {one.end} and from {other.start} to {other.end} overlap. A word "
+                "has one tag, so nested entities are not supported. Keep one of the two."
+            )
+    starts, ends = [start for start, _ in words], [end for _, end in words]
+    tags, cut = ["O"] * len(words), 0
+    for span in spans:
+        first, stop = bisect_right(ends, span.start), bisect_left(starts, span.end)
+        if first >= stop:
+            raise Unusable("a span without a word")
+        if tags[first] != "O":
+            raise Unusable("two spans in one word")
+        tags[first:stop] = [f"B-{span.type}"] + [f"I-{span.type}"] * (stop - first - 1)
+        cut += starts[first] < span.start or ends[stop - 1] > span.end
+    return tags, cut
