@@ -52,8 +52,9 @@ def load_pretrained(loader: Any, name: str, revision: str | None, **options: Any
     # Else a Hub model with only .bin weights makes transformers ask the Hub to convert it, in the background.
     os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
     try:
-        if is_untyped_bert(transformers.PreTrainedConfig.get_config_dict(name, revision=revision)[0]):
-            options["config"] = transformers.BertConfig.from_pretrained(name, revision=revision)
+        config, _ = transformers.PreTrainedConfig.get_config_dict(name, revision=revision)
+        if is_untyped_bert(config):
+            options["config"] = transformers.BertConfig.from_dict(config)
             if loader is transformers.AutoConfig:
                 return options["config"]
         return loader.from_pretrained(name, revision=revision, trust_remote_code=False, **options)
