@@ -10,8 +10,10 @@ import torch
 import transformers
 from tokenizers import models, normalizers, pre_tokenizers, processors
 
+from dpsweep.gradients.tape import Tape
 from dpsweep.models.architecture import WORD_VECTORS, Architecture, describe
 from dpsweep.models.convert import our_name
+from dpsweep.models.dropout import Dropout
 from dpsweep.models.encoder import Encoder
 from dpsweep.models.network import Network
 from dpsweep.privacy.plan import PrivacyPlan
@@ -27,6 +29,7 @@ DEVICE = torch.device(os.environ.get("DPSWEEP_TEST_DEVICE", "cpu"))
 LETTERS = string.ascii_lowercase + string.digits + string.punctuation + "абвгдежзиклмнопрстуфхцчшщыьэюя北京上海是首都"
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *LETTERS, *(f"##{letter}" for letter in LETTERS)]
 LABELS = 3
+RECIPE = {"pooling": "mean", "feature_length": 8, "head_start": "labels"}
 
 
 def hub_model(family, layers=2, positions=40, dropout=0.0, size=16):
@@ -102,6 +105,9 @@ class Case:
             self.network, self.feed(tokens), self.records, training, rate, plan if private else None, randomness
         )
 
+    def logits(self):
+        return self.network(self.feed().batch(np.arange(len(self.inputs))), Tape(), Dropout()).detach()
+
     def weights(self):
         return torch.cat([weight.detach().flatten().cpu() for weight in self.network.trainable.values()])
 
@@ -113,6 +119,7 @@ def case(
     lengths=(5, 9, 3, 12, 7, 7),
     groups=None,
     dtype=torch.float64,
+    settings=None,
     **model,
 ):
     hub, pooler = None, {}
@@ -126,10 +133,11 @@ def case(
         encoder = Encoder(describe(hub.config.to_dict(), family))
         encoder.load_state_dict(weights)
     outputs = 2 if readout == "span" else LABELS
-    network = Network(encoder, pooler, readout, outputs, strategy, Training(lstm_size=5, lora_rank=2), seed=0).to(dtype)
+    training = Training(lstm_size=5, lora_rank=2, **settings or {})
+    network = Network(encoder, pooler, readout, outputs, strategy, training, seed=0).to(dtype)
     generator = torch.Generator().manual_seed(1)
     with torch.no_grad():  # Fresh biases and adapters are zero, which would hide mistakes.
-        for weight in network.parameters():
+        for weight in (*network.parameters(), *network.buffers()):
             weight += 0.2 * torch.randn(weight.shape, generator=generator)
     inputs = made_up_inputs(readout, lengths)
     return Case(network.to(DEVICE), hub, inputs, Records.of(inputs, None if groups is None else np.array(groups)))

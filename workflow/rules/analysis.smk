@@ -75,3 +75,40 @@ rule influence:
         python=PYTHON,
     shell:
         WORKER
+
+
+rule reference:
+    """Score TF-IDF with logistic regression, without privacy."""
+    input:
+        launch.needs("reference"),
+    output:
+        launch.done("reference"),
+    log:
+        launch.log("reference"),
+    conda:
+        ENVIRONMENT
+    resources:
+        **launch.resources.of("reference"),
+    params:
+        python=PYTHON,
+    shell:
+        WORKER
+
+
+rule untrained:
+    """Score the model at epsilon 0, before it has seen private data."""
+    input:
+        launch.needs("untrained"),
+    output:
+        launch.done("untrained"),
+    log:
+        launch.log("untrained"),
+    conda:
+        ENVIRONMENT
+    threads: launch.threads
+    resources:
+        **launch.resources.of("untrained"),
+    params:
+        python=PYTHON,
+    shell:
+        WORKER

@@ -116,3 +116,22 @@ rule prune:
         python=PYTHON,
     shell:
         WORKER
+
+
+rule warm:
+    """Make the model that a task starts from out of the best run on a public task."""
+    input:
+        launch.needs("warm"),
+    output:
+        launch.done("warm"),
+    log:
+        launch.log("warm"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **launch.resources.of("warm"),
+    params:
+        python=PYTHON,
+    shell:
+        WORKER

@@ -18,12 +18,14 @@ from dpsweep.models.store import Pretrained
 from dpsweep.privacy.plan import PrivacyPlan
 from dpsweep.progress import Progress
 from dpsweep.randomness import Randomness
+from dpsweep.study.automatic import for_records
 from dpsweep.study.model import Compute
-from dpsweep.study.settings import Training
+from dpsweep.study.settings import StatedTraining
 from dpsweep.tasks.inputs import Inputs
 from dpsweep.tasks.split import Split, load_task
 from dpsweep.training.device import open_runtime
 from dpsweep.training.features import Feed
+from dpsweep.training.rates import automatic_rate
 from dpsweep.training.resume import History, restore_state, save_state
 from dpsweep.training.run import GUARANTEE, RESUME, Choice, Guarantee
 from dpsweep.training.secret import KEY, kept_secret
@@ -60,7 +62,7 @@ def audit(
     kind: str,
     strategy: str,
     choice: Choice,
-    settings: Training,
+    settings: StatedTraining,
     canaries: int,
     records: int,
     source: ModelSource,
@@ -77,13 +79,16 @@ def audit(
     included = randomness.generator("canaries").random(canaries) < 0.5
     owners = Split.load(task, train).records(guarantee.privacy_unit)
     examples = np.flatnonzero(np.isin(owners, seeded_sample(guarantee.plan.records, records)))
-    with open_runtime(compute, settings.precision) as runtime:
-        network = Pretrained(model, source, compute.cache_dir).network(task, strategy, settings, 0).to(runtime.device)
+    training, rate = for_records(settings, guarantee.plan.records), choice.learning_rate
+    if rate == "auto":
+        rate = automatic_rate(training, kind, strategy, task.outputs, guarantee.plan.steps, guarantee.plan)
+    with open_runtime(compute, training.precision) as runtime:
+        network = Pretrained(model, source, compute.cache_dir).network(task, strategy, training, 0).to(runtime.device)
         real = Inputs.load(encoded).only(examples)
         planted = Planted.among(real, owners[examples], included, network, guarantee.plan)
-        settings = settings.model_copy(update={"steps": planted.plan.steps, "batch_size": planted.plan.batch_size})
+        training = training.model_copy(update={"steps": planted.plan.steps, "batch_size": planted.plan.batch_size})
         feed = Feed(planted.inputs, runtime)
-        trainer = Trainer(network, feed, planted.records, settings, choice.learning_rate, planted.plan, randomness)
+        trainer = Trainer(network, feed, planted.records, training, rate, planted.plan, randomness)
         evidence = _train(trainer, planted, out / RESUME, compute.save_every_minutes)
     if not np.isfinite(evidence).all():
         raise ValueError("a private gradient is not finite")

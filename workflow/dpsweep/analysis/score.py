@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dpsweep.analysis.rows import Row, write_rows
+from dpsweep.analysis.rows import Row, score_rows, write_rows
 from dpsweep.files import read_json
+from dpsweep.metrics.bootstrap import Tally, score_interval
 from dpsweep.metrics.fairness import loss_fairness
 from dpsweep.metrics.scores import class_scores
 from dpsweep.tasks.split import Split, load_task
@@ -28,27 +29,33 @@ def score(
     task, chosen = load_task(kind, data["train"]), read_json(selection / "selection.json")
     splits = {name: Split.load(task, folder) for name, folder in data.items() if name != "train"}
     tables: dict[str, list[Row]] = defaultdict(list)
+    tallies: dict[tuple[str, str], list[Tally]] = defaultdict(list)
     for run, folder in runs.items():
         record, selected = read_run(folder), run in chosen["selected"]
         outcome = {"selected": selected, "metric": chosen["metric"], "validation_score": chosen["scores"].get(run)}
         outcome |= {"older_code": "kept_for" in read_json(folder / "provenance.json"), "untested": False}
         tables["runs"].append({"run": run, **outcome, **_facts(record)})
         for each in record.validation:
-            tables["curves"] += [{"run": run, "step": each.step, **row} for row in _long(each.scores)]
+            tables["curves"] += [{"run": run, "step": each.step, **row} for row in score_rows(each.scores)]
         for name, split in splits.items() if record.status == "done" else ():
             file = (tests[run] if name == "test" else folder) / PREDICTIONS
             if not file.exists():
                 tables["runs"][-1]["untested"] = True
                 continue
-            predictions = pd.read_parquet(file)
-            parts = {"scores": _long(split.scores(predictions))}
+            predictions = pd.read_parquet(file, columns=["id", "prediction", "loss"])
+            parts = {"scores": score_rows(split.scores(predictions))}
             if selected:
                 confusion = task.confusion(split.examples, predictions["prediction"])
                 parts |= {"classes": _classes(task.classes, confusion), "confusion": _cells(task.classes, confusion)}
+                for metric, tally in task.tallies(split.examples, predictions["prediction"].tolist()).items():
+                    tallies[name, metric].append(tally)
                 if fairness and len(split.languages) > 1:
                     parts["fairness"] = _fairness(split, predictions)
             for table, rows in parts.items():
                 tables[table] += [{"run": run, "split": name, **row} for row in rows]
+    for (name, metric), of_runs in tallies.items():
+        low, high = score_interval(of_runs, [*splits[name].languages.values()], pd.factorize(_units(splits[name]))[0])
+        tables["intervals"].append({"split": name, "metric": metric, "low": low, "high": high})
     tables["notes"] = list(_translation_note(Split.load(task, data["train"]), tables["runs"][0]))
     write_rows(out, tables)
 
@@ -61,18 +68,12 @@ def _translation_note(train: Split, run: Row) -> Iterator[Row]:
 
 def _facts(record: RunRecord) -> Row:
     left_out = {"kind", "strategy", "settings", "guarantee", "ledger_id", "checkpoints", "validation"}
-    facts = record.model_dump(exclude=left_out) | {"clip_norm": record.settings.clip_norm}
+    facts = record.model_dump(exclude=left_out) | record.settings.model_dump(include={"clip_norm", "batch_size"})
     if record.guarantee:
         plan = record.guarantee.plan
         facts |= {"sampling_rate": plan.sampling_rate, "noise_multiplier": plan.noise_multiplier, "delta": plan.delta}
         facts |= record.guarantee.model_dump(exclude={"plan"})
     return facts
-
-
-def _long(scores: dict[str, dict[str, float]]) -> Iterator[Row]:
-    for language, metrics in scores.items():
-        for metric, value in metrics.items():
-            yield {"language": language, "metric": metric, "value": value}
 
 
 def _classes(labels: list[str], confusion: np.ndarray) -> Iterator[Row]:
@@ -87,9 +88,13 @@ def _cells(labels: list[str], confusion: np.ndarray) -> Iterator[Row]:
         yield {"gold": labels[gold], "predicted": labels[predicted], "count": confusion[gold, predicted]}
 
 
+def _units(split: Split) -> pd.Series:
+    """What a bootstrap draws as a whole."""
+    return split.examples["group"].fillna(split.examples["translation"]).fillna(split.examples["id"])
+
+
 def _fairness(split: Split, predictions: pd.DataFrame) -> Iterator[Row]:
-    examples = split.examples
-    units = examples["group"].fillna(examples["translation"]).fillna(examples["id"])
+    examples, units = split.examples, _units(split)
     columns = (predictions["loss"].to_numpy(), split.task.loss_weights(examples), units.to_numpy(dtype=str))
     result = loss_fairness(*({language: each[rows] for language, rows in split.languages.items()} for each in columns))
     for measure, (value, low, high) in result.measures.items():

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from dpsweep.files import read_json, write_json
-from dpsweep.privacy.accounting import epsilon_spent, prv_epsilon_if_any
+from dpsweep.privacy.accounting import prv_epsilon_if_any, run_epsilon
 from dpsweep.privacy.composition import MAX_GROUP_SIZE, composed_epsilon
 from dpsweep.privacy.ledger import Account, Entry, on_data_set, read_entries, total
 from dpsweep.privacy.plan import Mechanism
@@ -23,6 +23,7 @@ from dpsweep.privacy.statement import (
     Protection,
     Statement,
     Together,
+    public_words,
     randomness_words,
 )
 from dpsweep.rounding import round_up
@@ -34,13 +35,17 @@ _EXAMPLES = {"classification": "one labelled text", "tagging": "one tagged sente
 
 
 class Subject(BaseModel):
-    """A task with a model. `epsilons` holds each run's budget, or None for one given as noise."""
+    """A task with a model. `epsilons` holds each run's budget, or None for one given as noise.
+
+    `public` names the data that shaped the weights without protection.
+    """
 
     task: str
     model: str
     kind: str
     privacy: Privacy
     epsilons: dict[str, float | None]
+    public: list[str] = []
 
 
 @cache
@@ -99,7 +104,7 @@ class _Trained:
             | {
                 "record": self.record_words,
                 "sampling_rate": plan.sampling_rate,
-                "epsilon_rdp": epsilon_spent(plan.noise_multiplier, plan.sampling_rate, plan.steps, plan.delta, "rdp"),
+                "epsilon_rdp": run_epsilon(plan.mechanism, plan.delta, "rdp"),
                 "epsilon_prv": prv_epsilon_if_any(plan.mechanism, plan.delta),
                 "group_size": size,
                 "group_epsilon": size and _group_epsilon(plan.mechanism, plan.delta, size),
@@ -116,12 +121,16 @@ class _Trained:
             all_runs=all_runs if protection else None,
             not_covered=self.not_covered if protection else [],
             warnings=protection.warnings if protection else [],
+            public=self.subject.public,
         )
 
 
 def _sum_words(each: _Trained, in_study: Together, in_ledger: Together | None, unprotected: int) -> Iterator[str]:
     if in_study.runs:
         yield f"A record is {each.record_words}. {randomness_words(each.subject.privacy.randomness)}"
+        if any(run.guarantee and run.guarantee.plan.mean_noise_multiplier for run in each.records.values()):
+            yield "Features were centred on a noisy mean of the training records. Every epsilon here includes it."
+        yield from public_words(each.subject.public)
         yield (
             f"The study holds {in_study.runs:,} private run(s) on this data. Released together, or as a choice "
             f"among them, they have {in_study.outcome}."

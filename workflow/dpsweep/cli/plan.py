@@ -22,7 +22,13 @@ def _budget_row(each: "Planned") -> list[object]:
     if each.guarantee is None:
         return [*row, "", "", ""]
     plan = each.guarantee.plan
-    return [*row, f"{plan.noise_multiplier:.4f}", f"{round_up(each.guarantee.epsilon_spent, 5):g}", f"{plan.delta:.3g}"]
+    mean = f" (the mean: {plan.mean_noise_multiplier:.4f})" if plan.mean_noise_multiplier else ""
+    return [
+        *row,
+        f"{plan.noise_multiplier:.4f}{mean}",
+        f"{round_up(each.guarantee.epsilon_spent, 5):g}",
+        f"{plan.delta:.3g}",
+    ]
 
 
 def _show_time(timing: "Timing") -> None:

@@ -36,9 +36,11 @@ def predict_file(run: str, file: Path, column_options: list[str], output: Path |
     model = load_model(Path(run)) if (Path(run) / OURS).is_file() else Finished.find(run).model()
     rows = read_unlabelled(file, model.kind, model.columns | columns)
     usable = rows[list(Roles(model.kind, labelled=False).required)].map(bool).all(axis=1)
-    predictions, truncated = model.label(rows[usable]) if usable.any() else ([], 0)
-    found = iter(predictions)
-    rows = rows.dropna(axis=1, how="all").assign(prediction=[next(found) if each else None for each in usable])
+    found = (
+        model.label(rows[usable]) if usable.any() else pd.DataFrame(columns=["prediction", "confidence", "truncated"])
+    )
+    truncated = found["truncated"].sum()
+    rows = rows.dropna(axis=1, how="all").join(found[["prediction", "confidence"]])
     _write(rows, output)
     for count, what in (((~usable).sum(), "had no text, and got no prediction"), (truncated, "were cut to fit")):
         if count:

@@ -82,5 +82,5 @@ def fetch_study(name: str, data_dir: Path | None) -> None:
                 print(job.folder, flush=True)
                 execute(job, graph.root)
         for each in graph.pairings:
-            Pretrained(graph.root / each.model, each.source, graph.study.compute.cache_dir).weights_file()
+            Pretrained(graph.root / each.fetched, each.source, graph.study.compute.cache_dir).weights_file()
     print(f"Everything is here. Compute nodes need {graph.root.resolve()} and {graph.study.compute.cache_dir}.")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from dpsweep.data.banking_intents import INTENTS
 from dpsweep.data.checksums import SHA256
 from dpsweep.data.storage import CatalogFile, HubSplit
 from dpsweep.study.model import SPLITS
@@ -141,6 +142,23 @@ def _imdb() -> Dataset:
     return Dataset("classification", ("neg", "pos"), _english_held_out(train, test, Holdout("text", 0.3)))
 
 
+def _banking77() -> Dataset:
+    folder = "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets"
+    folder += "/57ec275d8078af65b7731c2a98be812d844a6d6b/banking_data"
+    train, test = (
+        CatalogFile(
+            "banking77",
+            f"banking77-{name}",
+            plain_names=(name,),
+            url=f"{folder}/{name}",
+            sha256=SHA256[f"banking77-{name}"],
+            examples=examples,
+        )
+        for name, examples in (("train.csv", 10003), ("test.csv", 3080))
+    )
+    return Dataset("classification", INTENTS, _english_held_out(train, test, Holdout("text", 0.1)))
+
+
 def _snli() -> Dataset:
     files = []
     for split, native, examples in zip(SPLITS, ("train", "dev", "test"), (549367, 9842, 9824), strict=True):
@@ -196,6 +214,7 @@ DATASETS: dict[str, Dataset] = {
     "ewt": _english_treebank("EWT", "en", "r2.0-test", (12543, 2002, 2077)),
     "gum": _english_treebank("GUM", "en_gum", "r2.8", (5664, 843, 895)),
     "imdb": _imdb(),
+    "banking77": _banking77(),
     "snli": _snli(),
     "conll2003": _conll2003(),
     "wikiann": _wikiann(),

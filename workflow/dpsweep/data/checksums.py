@@ -2,6 +2,8 @@
 
 SHA256 = {
     "ar_pud-ud-test.conllu": "51745562e7a6bc7110264b4a47f433cc2d4183cffed6127fb0ceeffb33c22068",
+    "banking77-test.csv": "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d",
+    "banking77-train.csv": "b06e26ac675513959a63135f11b94ea7786ed02da65db93a5650d8838cbc664b",
     "de_gsd-ud-test.conllu": "1f04a5a571ef31b7b739d1cdb05ceb2db782c4ad9bbf46672f608caccf349403",
     "de_pud-ud-test.conllu": "8a98a1318e68dfd6fae8ac1b187903df0853a44a38411a7609af4db4668d47ec",
     "en-ud-dev.conllu": "010b22826b2926e5c3091cc0246daccdcfe5f6665e9cf40f5ce5e8f2b0ab7f50",

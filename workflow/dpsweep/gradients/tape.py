@@ -55,6 +55,14 @@ class Tape:
             if bias is not None:
                 self._watch(bias, output, lambda gradient: Explicit(bias, rows.sum(wide(gradient))))
 
+    def scaled(self, factor: Tensor, x: Tensor, per_input: bool = False) -> Tensor:
+        """`x` times a weight of one element."""
+        x, rows = wide(x), self._inputs if per_input else self._tokens
+        output = x * factor.detach()
+        if rows is not None:
+            self._watch(factor, output, lambda gradient: Explicit(factor, rows.sum((gradient * x).sum(1, True))))
+        return output
+
     def layer_norm(self, layer: nn.LayerNorm, x: Tensor) -> Tensor:
         shape, weight, bias, rows = layer.normalized_shape, layer.weight, layer.bias, self._tokens
         x = wide(x)

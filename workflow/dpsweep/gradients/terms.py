@@ -81,6 +81,10 @@ def _token_products(rows: Tensor, records: Segments) -> list[Tensor]:
     return [product(block, block) if block.ndim == 2 else block @ block.mT for block in blocks]
 
 
+def _squared_lengths(rows: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(wide(rows), dim=1).square_()
+
+
 def _inner_products(left: list[Tensor], right: list[Tensor]) -> Tensor:
     """[records]: of each record's two matrices."""
     if left[0].ndim == 3:
@@ -110,6 +114,8 @@ class Outer(Factored):
 
     def squared_norms(self, shared: SharedWork) -> Tensor:
         records, (outputs, inputs) = self.records, self.parameter.shape
+        if records.longest == 1 and records.rows == records.count:  # Each gradient is one outer product.
+            return _squared_lengths(self.gradients) * _squared_lengths(self.inputs)
         if records.longest * (inputs + outputs) > inputs * outputs:  # Forming the gradients is cheaper.
             pairs = zip(records.blocks(wide(self.gradients)), records.blocks(wide(self.inputs)), strict=True)
             return torch.cat([(left.mT @ right).square_().sum((-2, -1)).view(-1) for left, right in pairs])

@@ -30,6 +30,11 @@ def token_f1(prediction: str, answers: Sequence[str]) -> float:
     return max(_overlap(predicted, gold) for gold in _gold_tokens(answers))
 
 
+def split_words(text: str) -> list[str]:
+    """In lower case, without punctuation. In a script without spaces, each character is a word."""
+    return re.findall(r"[^\s!-/:-@\[-`{-~]+", _UNSPACED.sub(r" \g<0> ", text.lower()))
+
+
 def _overlap(predicted: list[str], gold: list[str]) -> float:
     if not predicted or not gold:
         return float(predicted == gold)

@@ -39,12 +39,15 @@ def entity_f1(gold: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]])
     """Micro F1 over entities, which must match in type and in both ends, by the CoNLL rules."""
     if [len(tags) for tags in gold] != [len(tags) for tags in predicted]:
         raise ValueError("Need one predicted tag per gold tag in every sentence")
-    correct = total = 0
-    for gold_tags, predicted_tags in zip(gold, predicted, strict=True):
-        wanted, found = set(_entities(gold_tags)), set(_entities(predicted_tags))
-        correct += len(wanted & found)
-        total += len(wanted) + len(found)
-    return 2 * correct / total if total else 0.0
+    counts = list(map(entity_counts, gold, predicted))
+    total = sum(total for _, total in counts)
+    return 2 * sum(correct for correct, _ in counts) / total if total else 0.0
+
+
+def entity_counts(gold: Sequence[str], predicted: Sequence[str]) -> tuple[int, int]:
+    """In one sentence: the entities that are right, and the gold and the predicted ones together."""
+    wanted, found = set(_entities(gold)), set(_entities(predicted))
+    return len(wanted & found), len(wanted) + len(found)
 
 
 def _entities(tags: Sequence[str]) -> Iterator[tuple[str, int, int]]:

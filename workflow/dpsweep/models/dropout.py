@@ -1,5 +1,7 @@
 """Dropout that takes its masks from the run's randomness."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -48,8 +50,12 @@ class HostDropout(Dropout):
     """
 
     def __init__(self, randomness: Randomness, step: int, indices: np.ndarray, tokens: Segments) -> None:
-        self._streams = [randomness.generator("dropout", step, index).bit_generator for index in indices.tolist()]
-        self._lengths = tokens.lengths
+        self._randomness, self._step, self._indices, self._lengths = randomness, step, indices, tokens.lengths
+
+    @cached_property
+    def _streams(self) -> list[np.random.BitGenerator]:
+        streams = (self._randomness.generator("dropout", self._step, index) for index in self._indices.tolist())
+        return [stream.bit_generator for stream in streams]
 
     def _multipliers(self, sizes: np.ndarray, rate: float, dtype: torch.dtype) -> Tensor:
         """`sizes[i]` of them for input i, end to end."""

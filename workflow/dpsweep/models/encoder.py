@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from dpsweep.gradients.segments import Segments
 from dpsweep.gradients.tape import Tape
+from dpsweep.gradients.terms import wide
 from dpsweep.models.architecture import Architecture
 from dpsweep.models.dropout import Dropout
 from dpsweep.tasks.batch import Batch
@@ -107,6 +108,12 @@ class Encoder(nn.Module):
         self.embeddings = Embeddings(shape)
         self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
 
+    @property
+    def typical_length(self) -> float:
+        """Of an output vector, as the last layer norm sets it. It depends on no data."""
+        norm = self.layers[-1].get_submodule("output_norm") if len(self.layers) else self.embeddings.norm
+        return float(torch.cat([weight.detach() for weight in norm.parameters()]).norm())
+
     def hidden_states(self, batch: Batch, deepest: int) -> Iterator[Tensor]:
         """The output of the embeddings (layer 0) and of each layer up to `deepest`, without dropout."""
         tape, dropout = Tape(), Dropout()
@@ -115,6 +122,13 @@ class Encoder(nn.Module):
         for layer in list(self.layers)[:deepest]:
             x = layer(x, batch.tokens, tape, dropout)
             yield x
+
+
+def pooled(x: Tensor, tokens: Segments, pooling: str) -> Tensor:
+    """One vector for each input: that of its first token, or the mean over all, special tokens included."""
+    if pooling == "first":
+        return x[tokens.first]
+    return tokens.sum(wide(x)) / (tokens.last - tokens.first + 1)[:, None]
 
 
 @torch.no_grad()

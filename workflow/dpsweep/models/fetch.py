@@ -13,6 +13,7 @@ from dpsweep.errors import UserError
 from dpsweep.files import hash_file, write_json
 from dpsweep.models import convert, hub, word_vectors
 from dpsweep.models.architecture import WORD_VECTORS, Architecture
+from dpsweep.models.encoder import Encoder
 from dpsweep.models.source import ModelSource
 
 
@@ -26,7 +27,10 @@ def _read(source: ModelSource) -> tuple[Architecture, str | None, str, int, dict
         if source.dimensions is None:
             if (tokens := tokenizers.Tokenizer.from_str(tokenizer).get_vocab_size()) > shape.vocabulary:
                 raise UserError(f"'{source.name}' has {tokens} tokens but only {shape.vocabulary} embeddings.")
-            return (shape, revision, tokenizer, unknown_id, convert.pretrained_weights(source.name, revision, shape))
+            weights, kept = convert.pretrained_weights(source.name, revision, shape), source.kept_of(shape)
+            if kept != shape:  # The pooler was trained on the last layer, and goes with it.
+                weights = {name: weights[name] for name in Encoder(kept).state_dict()}
+            return kept, revision, tokenizer, unknown_id, weights
         table = word_vectors.random_vectors(tokenizer, source.dimensions)
     shape = Architecture(WORD_VECTORS, len(table), table.shape[1], table.shape[1])
     return shape, revision, tokenizer, unknown_id, {"embeddings.words.weight": torch.from_numpy(table)}

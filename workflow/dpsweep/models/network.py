@@ -10,7 +10,8 @@ from dpsweep.errors import UserError
 from dpsweep.gradients.tape import Tape
 from dpsweep.models.architecture import WORD_VECTORS
 from dpsweep.models.dropout import Dropout
-from dpsweep.models.encoder import ACTIVATE, Adapter, Encoder, Linear, initialise
+from dpsweep.models.encoder import ACTIVATE, Adapter, Encoder, Linear, initialise, pooled
+from dpsweep.models.head import LabelNames, Scaling
 from dpsweep.models.lstm import BiLSTM
 from dpsweep.study.settings import Training, top_layers
 from dpsweep.tasks.base import Readout
@@ -20,8 +21,9 @@ from dpsweep.tasks.batch import Batch
 class Network(nn.Module):
     """`cut` is the deepest layer whose output never changes (0: the embeddings), or None if there is none.
 
-    Layers up to the cut run without dropout, so their output can be cached. A sequence is read, as in
-    transformers, from its first token through a dense `pooler`: the pretrained one, or else a new, trained one.
+    Layers up to the cut run without dropout, so their output can be cached. A sequence is read from the mean of
+    its tokens or, as in transformers, from its first token through a dense `pooler`: the pretrained one, or else a
+    new, trained one.
     """
 
     def __init__(
@@ -39,10 +41,13 @@ class Network(nn.Module):
         self.encoder, self.readout = encoder, readout
         self.lstm: BiLSTM | None = None
         self.pooler: Linear | None = None
+        self.pooling: str | None = None
         size = shape.hidden_size
         if strategy == "lstm-head" or shape.family == WORD_VECTORS:
             self.lstm = BiLSTM(size, settings.lstm_size, shape.dropout, generator)
         elif readout == "sequence":
+            self.pooling = settings.pooling
+        if self.pooling == "first":
             self.pooler = Linear(size, size)
             initialise(self.pooler, shape.initializer_range, generator)
             if pooler:
@@ -50,6 +55,12 @@ class Network(nn.Module):
                 self.pooler.requires_grad_(strategy not in ("head", "bias", "lora"))
         self.head = Linear(2 * settings.lstm_size if self.lstm else size, outputs)
         initialise(self.head, shape.initializer_range, generator)
+        if settings.head_start != "random":
+            nn.init.zeros_(self.head.weight)
+        self.scaling: Scaling | None = None
+        if settings.feature_length:
+            self.scaling = Scaling(size, settings.feature_length, None if self.pooling else encoder.typical_length)
+        self.names = LabelNames(size, outputs) if settings.head_start == "labels" else None
         self.cut = self._apply_strategy(strategy, settings.lora_rank, generator)
 
     def _apply_strategy(self, strategy: str, lora_rank: int, generator: torch.Generator) -> int | None:
@@ -79,30 +90,83 @@ class Network(nn.Module):
         return {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}
 
     @property
-    def reads_first_token_only(self) -> bool:
-        return self.pooler is not None and self.cut == len(self.encoder.layers)
+    def learnt(self) -> dict[str, Tensor]:
+        """All that a run changes: the trained weights, and what is set before the first step."""
+        return {**self.trainable, **dict(self.named_buffers())}
+
+    @torch.no_grad()
+    def restore(self, learnt: Mapping[str, Tensor]) -> None:
+        for name, tensor in self.learnt.items():
+            tensor.copy_(learnt[name])
+
+    @property
+    def frozen_pooling(self) -> str | None:
+        """The pooling, if nothing below it is trained. The frozen layers' output is then one vector an input."""
+        return self.pooling if self.cut == len(self.encoder.layers) else None
 
     @torch.no_grad()
     def frozen_features(self, batch: Batch) -> Tensor:
         """What the trained part needs of the layers up to the cut."""
         x = deque(self.encoder.hidden_states(batch, self.cut or 0), maxlen=1).pop()
-        return x[batch.tokens.first] if self.reads_first_token_only else x
+        return pooled(x, batch.tokens, self.frozen_pooling) if self.frozen_pooling else x
 
-    def forward(self, batch: Batch, tape: Tape, dropout: Dropout) -> Tensor:
-        """Logits: a row per input for the readout `sequence`, else a row per token."""
-        shape, tokens, per_input = self.encoder.shape, batch.tokens, self.readout == "sequence"
+    def states(self, batch: Batch, tape: Tape, dropout: Dropout, deepest: int | None = None) -> Tensor:
+        """The output of layer `deepest`, by default the last. It must not lie below the cut."""
         if self.cut is None:
             x = self.encoder.embeddings(batch, tape, dropout)
         else:
             x = self.frozen_features(batch) if batch.features is None else batch.features
-        for layer in list(self.encoder.layers)[self.cut :]:
-            x = layer(x, tokens, tape, dropout)
+        for layer in list(self.encoder.layers)[self.cut : deepest]:
+            x = layer(x, batch.tokens, tape, dropout)
+        return x
+
+    def features(self, batch: Batch, tape: Tape, dropout: Dropout) -> Tensor:
+        """What the head reads, before any scaling: a row per input for the readout `sequence`, else per token."""
+        x, tokens = self.states(batch, tape, dropout), batch.tokens
         if self.lstm is not None:
             x = self.lstm(x, tokens, tape, dropout)
-            x = self.lstm.final_states(x, tokens) if per_input else x
-        elif self.pooler is not None:
-            x = x if self.reads_first_token_only else x[tokens.first]
-            x = ACTIVATE[shape.pooler_activation](tape.linear(self.pooler, x, per_input))
+            return self.lstm.final_states(x, tokens) if self.readout == "sequence" else x
+        if self.pooling and not self.frozen_pooling:
+            x = pooled(x, tokens, self.pooling)
+        if self.pooler is not None:
+            x = ACTIVATE[self.encoder.shape.pooler_activation](tape.linear(self.pooler, x, per_input=True))
+        return x
+
+    def forward(self, batch: Batch, tape: Tape, dropout: Dropout) -> Tensor:
+        """Logits, with the rows of `features`."""
+        x, per_input = self.features(batch, tape, dropout), self.readout == "sequence"
+        if self.scaling is not None:
+            x = self.scaling(x)
         if self.readout != "span":
-            x = dropout.rows(x, shape.dropout, per_input)
-        return tape.linear(self.head, x, per_input)
+            x = dropout.rows(x, self.encoder.shape.dropout, per_input)
+        logits = tape.linear(self.head, x, per_input)
+        return logits if self.names is None else logits + self.names(x, tape, per_input)
+
+    @torch.no_grad()
+    def plain_head(self) -> dict[str, Tensor]:
+        """The one linear layer that gives the same logits from `features`; from pooled ones, after `Scaling.unit`."""
+        weight, bias = self.head.weight.detach(), self.head.bias.detach()
+        if self.names is not None:
+            weight = weight + self.names.strength * self.names.vectors
+        if (scaling := self.scaling) is not None:
+            weight = weight * scaling.gain
+            weight, bias = weight / (scaling.typical_length or 1), bias - weight @ scaling.centre
+        return {"weight": weight, "bias": bias}
+
+    @torch.no_grad()
+    def set_plain_head(self, head: Mapping[str, Tensor]) -> None:
+        """The reverse of `plain_head`, before any training."""
+        weight, bias = head["weight"].to(self.head.weight), head["bias"].to(self.head.bias)
+        if (scaling := self.scaling) is not None:
+            weight = weight * (scaling.typical_length or 1)
+            weight, bias = weight / scaling.gain, bias + weight @ scaling.centre
+        self.head.load_state_dict({"weight": weight, "bias": bias})
+
+    @torch.no_grad()
+    def merged_weights(self) -> dict[str, Tensor]:
+        """Those of an equal network with a plain head, in which each low-rank update is added to its layer."""
+        weights = {name: weight for name, weight in self.state_dict().items() if not name.startswith("names.")}
+        for up in [name for name in weights if name.endswith(".up.weight")]:
+            layer = up.replace(".adapters.", ".").replace(".up.", ".")
+            weights[layer] = weights[layer] + weights.pop(up) @ weights.pop(up.replace(".up.", ".down."))
+        return weights | {f"head.{kind}": weight for kind, weight in self.plain_head().items()}

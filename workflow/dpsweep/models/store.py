@@ -18,10 +18,12 @@ from dpsweep.models.source import ModelSource
 from dpsweep.study.settings import Training
 from dpsweep.tasks.base import TaskKind
 
+WARM = "warm-start.safetensors"
+
 
 @dataclass
 class Pretrained:
-    """`folder` is what `fetch_model` wrote for `source`."""
+    """`folder` is what `fetch_model` wrote for `source`, or what a warm start made of that."""
 
     folder: Path
     source: ModelSource
@@ -43,25 +45,43 @@ class Pretrained:
             raise UserError(f"'{pinned.name}' no longer has the weights it had. Delete {self.folder} to start anew.")
         return path
 
+    @property
+    def _warm(self) -> dict[str, Tensor]:
+        return load_file(required(self.folder / WARM)) if "warm_start" in self.description else {}
+
+    def has_head_for(self, network: Network) -> bool:
+        return self.description.get("warm_start", {}).get("head") == head_input(network)
+
     def encoder(self, dropout: float | None = None) -> tuple[Encoder, dict[str, Tensor]]:
         """The pretrained encoder, and the weights of its pooler if it has one."""
         shape, weights = Architecture(**self.description["architecture"]), load_file(self.weights_file())
+        weights |= {name: weight for name, weight in self._warm.items() if not name.startswith("head.")}
         pooler = {kind: weights.pop(f"pooler.{kind}") for kind in ("weight", "bias") if f"pooler.{kind}" in weights}
         encoder = Encoder(shape if dropout is None else replace(shape, dropout=dropout, attention_dropout=dropout))
         encoder.load_state_dict(weights, assign=True)
         return encoder, pooler
 
     def network(self, task: TaskKind, strategy: str, settings: Training, seed: int) -> Network:
-        return Network(*self.encoder(settings.dropout), task.readout, task.outputs, strategy, settings, seed)
+        network = Network(*self.encoder(settings.dropout), task.readout, task.outputs, strategy, settings, seed)
+        if self.has_head_for(network):
+            network.set_plain_head({kind: self._warm[f"head.{kind}"] for kind in ("weight", "bias")})
+        return network
+
+
+def head_input(network: Network) -> str:
+    """A head carries over between networks for which this is the same."""
+    if network.lstm is not None:
+        return "lstm"
+    return f"{network.pooling}, unit length" if network.pooling and network.scaling else network.pooling or "tokens"
 
 
 def save_trained(network: Network, path: Path) -> None:
     with atomic(path) as temporary:
-        save_file({name: parameter.detach().cpu() for name, parameter in network.trainable.items()}, temporary)
+        save_file({name: parameter.detach().cpu() for name, parameter in network.learnt.items()}, temporary)
 
 
 def load_trained(network: Network, path: Path) -> None:
     weights = load_file(required(path))
-    if weights.keys() != network.trainable.keys():
+    if weights.keys() != network.learnt.keys():
         raise ValueError(f"{path} does not hold the weights that this strategy trains")
-    network.load_state_dict(weights, strict=False)
+    network.restore(weights)

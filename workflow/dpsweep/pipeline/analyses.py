@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from dpsweep.pipeline.job import RUN
-from dpsweep.study.grid import Cell
+from dpsweep.study.grid import Cell, in_order
 from dpsweep.study.names import slug
 
 if TYPE_CHECKING:
@@ -73,9 +73,9 @@ def _add_audits(jobs: "PairingJobs", cell: Cell) -> dict[str, str]:
     audit, folders = jobs.settings.audit, {}
     if not (audit and cell.budget.private):
         return {}
-    for variant, training in jobs.pairing.trainings.items():
+    for variant, training in jobs.trainings(cell.strategy).items():
         part = "canaries" + (f"_{slug(variant)}" if variant else "")
-        choice = {"learning_rate": min(jobs.settings.learning_rates or ()), "variant": variant}
+        choice = {"learning_rate": in_order(jobs.settings.learning_rates or ())[0], "variant": variant}
         folders[part] = jobs.add(
             "audit",
             f"{cell.name}_{part}",
@@ -88,7 +88,7 @@ def _add_audits(jobs: "PairingJobs", cell: Cell) -> dict[str, str]:
                 "model": jobs.model,
                 "train": jobs.data["train"],
                 "encoded": jobs.encoded["train"],
-                "plan": jobs.plans[cell.budget, variant],
+                "plan": jobs.plans[cell.name, variant],
             },
         )
     return folders

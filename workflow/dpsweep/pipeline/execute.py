@@ -18,7 +18,7 @@ from dpsweep.training.run import LOCAL
 
 STATE = ".state"
 # An export has no study file, and finds the model and the ledger through these. Provenance names no path.
-_KEEP_THEIR_PLACES = ("fetch", "statement")
+_KEEP_THEIR_PLACES = ("fetch", "warm", "statement")
 
 
 def _finished(folder: Path) -> Provenance:

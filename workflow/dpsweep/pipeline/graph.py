@@ -73,6 +73,7 @@ class Graph:
         study = {"name": self.study.name, "paper": self.study.report.paper}
         settings: dict[str, Any] = {"study": study, "pairings": {}}
         inputs: dict[str, Any] = {"privacy": self.statement, "data": {}, "encoded": {}, "cells": {}, "baselines": {}}
+        inputs["references"] = {each.pairing.name: each.references for each in self.pairings}
         for each in self.pairings:
             pairing = each.pairing
             cells = {cell.name: (cell.strategy, cell.budget.epsilon) for cell in each.cells}
@@ -114,12 +115,14 @@ def _described(each: PairingJobs) -> dict[str, Any]:
     by_variant: list[dict[str, Any]] = [
         {"length": f"{training.steps} steps" if training.steps else f"{training.epochs:g} epochs"}
         | {key.replace("_", " "): getattr(training, key) for key in _SHOWN}
-        for training in each.pairing.trainings.values()
+        for strategy in each.strategies
+        for training in each.trainings(strategy).values()
     ]
     return {key: list(dict.fromkeys(variant[key] for variant in by_variant)) for key in by_variant[0]} | {
         "data": None if each.own_data else task.data.catalog,
         "limit on examples": [f"{count} {split}" for split, count in sorted(task.limit.items())],
         "checkpoint": _public_name(model.name),
+        "layers kept": model.layers,
         "word vectors": model.vectors and _public_name(model.vectors),
         "seeds": len(each.settings.seeds),
         "selection": f"top {selection.runs} runs" if selection.policy == "top_runs" else "best rate",

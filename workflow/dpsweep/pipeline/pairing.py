@@ -11,15 +11,20 @@ from dpsweep.errors import UserError
 from dpsweep.files import hash_value
 from dpsweep.pipeline.analyses import add_analyses
 from dpsweep.pipeline.sources import corpus_source, model_identity, model_source, task_sources
+from dpsweep.pipeline.warm_start import add_warm_start, public_task
 from dpsweep.privacy.ledger import Account
+from dpsweep.study.automatic import for_strategy
 from dpsweep.study.checks import check_pairing
 from dpsweep.study.document import KeyPath
-from dpsweep.study.grid import Budget, Cell, Pairing
+from dpsweep.study.grid import Cell, Pairing
+from dpsweep.study.model import BILSTM
 from dpsweep.study.names import slug
-from dpsweep.study.settings import Corpus, Windows
+from dpsweep.study.settings import Corpus, StatedTraining, Windows
 
 if TYPE_CHECKING:
     from dpsweep.pipeline.graph import Graph
+
+_IN_THE_PLAN = {"epochs", "steps", "batch_size", "clip_norm", "centring"}
 
 
 class PairingJobs:
@@ -30,25 +35,36 @@ class PairingJobs:
         self.pairing: Pairing = cells[0].pairing
         self.settings, self.data_dir = self.pairing.settings, graph.study.data_folder
         self.sources = task_sources(self.pairing.task, self.pairing.task_keys, graph.document)
-        check_pairing(self.pairing, self.sources.kind, graph.document)
+        self.strategies = list(dict.fromkeys(cell.strategy for cell in cells))
+        check_pairing(self.pairing, self.sources.kind, self.strategies, graph.document)
         self.source = model_source(self.pairing.model, self.data_dir)
         self.on_device = {"source": self.source, "compute": graph.study.compute.model_dump(exclude={"cluster"})}
         self.unit = self.settings.privacy.unit or ("group" if "group" in self.pairing.task.columns else "example")
         self.data: dict[str, str] = {}
         for split in self.sources.splits:
             self.data[split] = self._add_prepare(split)
-        self.model = self._add_model()
+        self.fetched, self.public = self._add_model(), public_task(self)
+        self.model = add_warm_start(self, self.public) if self.public else self.fetched
         self.encoded = {split: self._add_encode(split) for split in self.data}
         self._add_corpora()
         self.baselines = {weights: self._add_baseline(weights) for weights in ("pretrained", "random") if self.corpora}
         self.privacy = self.settings.privacy.model_copy(update={"unit": self.unit})
-        budgets = dict.fromkeys(cell.budget for cell in cells if cell.budget.private)
-        self.plans = {each: self._add_calibrate(*each) for each in product(budgets, self.pairing.trainings)}
+        self.plans = {
+            (cell.name, variant): self._add_calibrate(cell, variant)
+            for cell, variant in product(cells, self.pairing.trainings)
+            if cell.budget.private
+        }
+        self.references = self._add_references() if self.settings.references and self.sources.kind != "qa" else {}
         self.runs: dict[str, str] = {}
         self.rows = {cell.name: self._add_cell(cell) for cell in cells}
 
     def keys_of(self, *keys: str | int) -> KeyPath:
         return self.pairing.keys_of(self.graph.document, *keys)
+
+    def trainings(self, strategy: str) -> dict[str, StatedTraining]:
+        """By variant."""
+        kind, bilstm = self.sources.kind, self.pairing.model.name == BILSTM
+        return {name: for_strategy(each, kind, strategy, bilstm) for name, each in self.pairing.trainings.items()}
 
     @property
     def own_data(self) -> bool:
@@ -72,7 +88,12 @@ class PairingJobs:
         """What the privacy statement needs to know beside the results."""
         names = {"task": self.pairing.task.name, "model": self.pairing.model.display_name, "kind": self.sources.kind}
         epsilons = {run.name: cell.budget.epsilon for cell in self.cells for run in cell.runs}
-        return names | {"privacy": self.privacy, "epsilons": epsilons}
+        public = [f"the task '{self.public.pairing.task.name}', for a warm start"] if self.public else []
+        if alignment := self.settings.alignment:
+            public.append(f"the parallel corpus '{alignment.corpus.name}', for the alignment loss")
+        if any(each.head_start == "labels" for name in self.strategies for each in self.trainings(name).values()):
+            public.append("the names of the labels, to start the head from")
+        return names | {"privacy": self.privacy, "epsilons": epsilons, "public": public}
 
     def _add_prepare(self, split: str) -> str:
         task, files = self.pairing.task, self.sources.splits[split]
@@ -110,7 +131,7 @@ class PairingJobs:
             "tasks.encode:encode",
             f"encoded/{name}/{split}",
             settings={"kind": self.sources.kind, "windows": windows},
-            inputs={"train": self.data["train"], "data": self.data[split], "model": self.model},
+            inputs={"train": self.data["train"], "data": self.data[split], "model": self.fetched},
         )
 
     def _add_corpora(self) -> None:
@@ -121,6 +142,8 @@ class PairingJobs:
             for index, corpus in enumerate(compression.corpora or () if compression else ())
         }
         self.curve = self._add_corpus(curve.corpus, "curve", "retrieval_curve", "corpus") if curve else None
+        alignment = self.settings.alignment
+        self.aligned = self._add_corpus(alignment.corpus, "alignment", "alignment", "corpus") if alignment else None
 
     def _add_corpus(self, corpus: Corpus, part: str, *keys: str | int) -> str:
         source = corpus_source(corpus, self.sources.splits["train"], self.keys_of(*keys), self.graph.document)
@@ -140,7 +163,7 @@ class PairingJobs:
             "tasks.corpus:encode_corpus",
             f"encoded/{name}/{part}",
             settings={"max_length": self.settings.training.max_length},
-            inputs={"corpus": prepared, "model": self.model},
+            inputs={"corpus": prepared, "model": self.fetched},
         )
 
     def _add_baseline(self, weights: str) -> str:
@@ -152,7 +175,7 @@ class PairingJobs:
             f"baselines/{name}/represent",
             settings=self.layers | {"random": weights == "random"},
             local=self.on_device,
-            inputs={"model": self.model, "corpora": self.corpora},
+            inputs={"model": self.fetched, "corpora": self.corpora},
         )
         return self.add(
             "measure",
@@ -162,6 +185,32 @@ class PairingJobs:
             settings=self.layers,
             inputs={"corpora": self.corpora, "vectors": vectors},
         )
+
+    def _add_references(self) -> dict[str, str]:
+        """By the name of their rows among the baselines. The first is the same for every model of the task."""
+        task, name, kind = slug(self.pairing.task.name), self.pairing.name, self.sources.kind
+        tfidf = self.add(
+            "reference",
+            f"{task}_tfidf",
+            "analysis.tfidf:tfidf",
+            f"references/tfidf/{task}",
+            settings={"kind": kind},
+            inputs={"data": self.data},
+        )
+        if self.pairing.model.name == BILSTM:  # It has no pretrained layers to read the label names with.
+            return {"tfidf": tfidf}
+        training = next(iter(self.trainings("head").values()))
+        reading = training.model_dump(include={"pooling", "feature_length", "max_length", "precision"})
+        untrained = self.add(
+            "untrained",
+            name,
+            "analysis.untrained:untrained",
+            f"references/epsilon_0/{name}",
+            settings={"kind": kind, "settings": reading},
+            local=self.on_device | {"cached": "head" in self.strategies},
+            inputs={"model": self.model, "data": self.data, "encoded": self.encoded},
+        )
+        return {"tfidf": tfidf, "epsilon_0": untrained}
 
     def _add_cell(self, cell: Cell) -> dict[str, str]:
         """Returns the folders that hold the cell's rows for the tables."""
@@ -204,32 +253,41 @@ class PairingJobs:
             shared["checkpoints"] = (settings.influence.checkpoints, settings.influence.every)
         if settings.retrieval_curve:
             shared["curve_layer"], inputs["curve_corpus"] = settings.retrieval_curve.layer, self.curve
+        if alignment := settings.alignment:
+            # The corpus counts by its content, as an input, and not by its path.
+            shared["alignment"] = alignment.model_dump() | {"corpus": alignment.corpus.name}
+            inputs["alignment_corpus"] = self.aligned
         if cell.tuned_by:
             source, selection = f"cells/{cell.tuned_by}/tune", {"selection": f"cells/{cell.tuned_by}/select"}
             inputs["tuned"] = self.add("tune", cell.tuned_by, "analysis.select:tune", source, inputs=selection)
         folders, charged = {}, cell.budget.private and self.privacy.randomness == "secret"
+        trainings, local = self.trainings(cell.strategy), self.on_device | {"shown_metric": settings.selection.metric}
         for run in cell.runs:
-            variants = {name: each for name, each in self.pairing.trainings.items() if run.variant in (None, name)}
+            variants = {name: each for name, each in trainings.items() if run.variant in (None, name)}
             own: dict[str, Any] = {"seed": run.seed, "variants": variants}
             if not cell.tuned_by:
                 own["choice"] = {"learning_rate": run.learning_rate, "variant": run.variant}
             if any(each.keep == "best" for each in variants.values()):
                 own["metric"] = settings.selection.metric
-            plans = {name: self.plans[cell.budget, name] for name in variants if cell.budget.private}
+            plans = {name: self.plans[cell.name, name] for name in variants if cell.budget.private}
             folders[run.name] = self.add(
                 "train",
                 run.name,
                 "training.train:train",
                 f"runs/{run.name}/train",
                 settings=shared | own,
-                local=self.on_device | ({"account": self.account, "name": run.name} if charged else {}),
+                local=local | ({"account": self.account, "name": run.name} if charged else {}),
                 inputs=inputs | {"plans": plans},
             )
         return folders
 
-    def _add_calibrate(self, budget: Budget, variant: str) -> str:
-        name = f"{self.pairing.name}_{budget.name}" + (f"_{slug(variant)}" if variant else "")
-        length = self.pairing.trainings[variant].model_dump(include={"epochs", "steps", "batch_size", "clip_norm"})
+    def _add_calibrate(self, cell: Cell, variant: str) -> str:
+        """Strategies share a plan, unless the settings mean something else for one of them."""
+        budget, length = cell.budget, self.trainings(cell.strategy)[variant].model_dump(include=_IN_THE_PLAN)
+        shared = length == self.pairing.trainings[variant].model_dump(include=_IN_THE_PLAN)
+        name = (f"{self.pairing.name}_{budget.name}" if shared else cell.name) + (
+            f"_{slug(variant)}" if variant else ""
+        )
         privacy = self.privacy.model_dump(exclude={"total_epsilon", "data_set"})
         return self.add(
             "calibrate",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,9 +24,10 @@ from dpsweep.pipeline.spending import planned_entries
 from dpsweep.pipeline.timing import Timing
 from dpsweep.privacy.ledger import on_data_set
 from dpsweep.privacy.statement import Together
+from dpsweep.study.automatic import for_records
 from dpsweep.study.document import KeyPath
-from dpsweep.study.grid import Budget
 from dpsweep.study.settings import top_layers
+from dpsweep.tasks.public import check_apart
 from dpsweep.tasks.split import Split, load_task, selection_metric
 from dpsweep.training.calibrate import plan_guarantee
 from dpsweep.training.run import GUARANTEE, Guarantee
@@ -54,7 +56,7 @@ class Preflight:
     timing: Timing | None = None
     planned: list[Planned] = field(default_factory=list)
     remarks: dict[str, None] = field(default_factory=dict)
-    _guarantees: dict[PairingJobs, dict[tuple[Budget, str], Guarantee]] = field(default_factory=dict)
+    _guarantees: dict[PairingJobs, dict[tuple[str, str], Guarantee]] = field(default_factory=dict)
 
     @cached_property
     def estimates(self) -> Estimates:
@@ -73,13 +75,24 @@ class Preflight:
                     self.estimates.add(pairing, shape, evaluations)
                 if "train" in splits:
                     at_hand.append((pairing, shape, splits))
-            self._check_spending({each: splits["train"] for each, _, splits in at_hand})
+            trains = {each: splits["train"] for each, _, splits in at_hand}
+            self._check_warm_starts(trains)
+            self._check_spending(trains)
             for pairing, shape, splits in at_hand:
                 try:
                     if self.timing and shape:
                         self.timing.add(pairing, shape, splits)
                 except UserError as error:
                     self.remarks[f"Not timed: {error}"] = None
+
+    def _check_warm_starts(self, trains: dict[PairingJobs, Path]) -> None:
+        def split(each: PairingJobs) -> Split:
+            return Split.load(load_task(each.sources.kind, trains[each]), trains[each])
+
+        for each in trains:
+            if each.public in trains:
+                with self._blame((*each.pairing.task_keys, "warm_start")):
+                    check_apart(split(each.public), split(each))
 
     def _check_spending(self, trains: dict[PairingJobs, Path]) -> None:
         charged = {each: train for each, train in trains.items() if each.privacy.randomness == "secret"}
@@ -117,14 +130,14 @@ class Preflight:
         return prepared
 
     def _architecture(self, each: PairingJobs) -> Architecture | None:
-        if each.model not in self.pending:
-            return Architecture(**read_json(self.graph.root / each.model / "model.json")["architecture"])
+        if each.fetched not in self.pending:
+            return Architecture(**read_json(self.graph.root / each.fetched / "model.json")["architecture"])
         if each.source.vectors:  # Their number is not known before they are read. GloVe's largest is typical.
             return Architecture(WORD_VECTORS, 400_000, 300, 300)
         with self._blame(each.pairing.model_keys):
             try:
                 shape, size = look_up(each.source.name, each.source.revision)[0], each.source.dimensions
-                return Architecture(WORD_VECTORS, shape.vocabulary, size, size) if size else shape
+                return Architecture(WORD_VECTORS, shape.vocabulary, size, size) if size else each.source.kept_of(shape)
             except ModelUnavailable as error:
                 if not self.rehearse:
                     raise
@@ -140,10 +153,15 @@ class Preflight:
             ("strategies",): max(top_layers(cell.strategy) or 0 for cell in each.cells),
             ("compression", "layers"): max(settings.compression.layers) if settings.compression else 0,
             ("retrieval_curve", "layer"): settings.retrieval_curve.layer if settings.retrieval_curve else 0,
+            ("alignment", "layer"): settings.alignment.layer if settings.alignment else 0,
         }
         for keys, layers in wanted.items():
             if layers > depth:
                 raise self.graph.document.error(each.keys_of(*keys), f"'{name}' has {depth} layers, not {layers}.")
+        for strategy in each.strategies if settings.alignment else ():
+            if settings.alignment and settings.alignment.layer < _lowest_trained_layer(strategy, depth):
+                problem = f"'{strategy}' trains nothing up to this layer. Align a higher one, or train more layers."
+                raise self.graph.document.error(each.keys_of("alignment", "layer"), problem)
         if longest is not None and settings.training.max_length > longest:
             problem = f"'{name}' reads at most {longest} subwords. Lower it."
             raise self.graph.document.error(each.keys_of("training", "max_length"), problem)
@@ -168,23 +186,29 @@ class Preflight:
         """Returns the most evaluations that a run makes."""
         name, evaluations = each.pairing.task.name, 1
         guarantees = self._guarantees[each] = {}
-        for variant, settings in each.pairing.trainings.items():
+        for cell, variant in product(each.cells, each.pairing.trainings):
+            settings, budget = for_records(each.trainings(cell.strategy)[variant], records), cell.budget
             with self._blame(each.keys_of("variants", variant) if variant else each.keys_of("training"), name):
                 steps = total_steps(settings, records)
             evaluations = max(evaluations, len(evaluation_steps(settings, records, steps)))
-            for budget in dict.fromkeys(cell.budget for cell in each.cells):
-                with self._blame(each.keys_of("epsilons" if budget.epsilon else "noise_multipliers"), name):
-                    if budget.private and self.rehearse:
-                        guarantees[budget, variant] = plan_guarantee(budget, settings, each.privacy, records)
-                    elif budget.private:
-                        execute(job := self.graph.jobs[each.plans[budget, variant]], self.graph.root)
-                        guarantees[budget, variant] = Guarantee(**read_json(self.graph.root / job.folder / GUARANTEE))
-                guarantee = guarantees.get((budget, variant))
-                if (planned := Planned(name, budget.name, variant, records, steps, guarantee)) not in self.planned:
-                    self.planned.append(planned)
+            with self._blame(each.keys_of("epsilons" if budget.epsilon else "noise_multipliers"), name):
+                if budget.private and self.rehearse:
+                    guarantees[cell.name, variant] = plan_guarantee(budget, settings, each.privacy, records)
+                elif budget.private:
+                    execute(job := self.graph.jobs[each.plans[cell.name, variant]], self.graph.root)
+                    guarantees[cell.name, variant] = Guarantee(**read_json(self.graph.root / job.folder / GUARANTEE))
+            guarantee = guarantees.get((cell.name, variant))
+            if (planned := Planned(name, budget.name, variant, records, steps, guarantee)) not in self.planned:
+                self.planned.append(planned)
         if each.plans and each.privacy.delta * records >= 1:
             self.remarks[f"In task '{name}', delta {each.privacy.delta:g} is not below 1 / {records:,} records."] = None
         return evaluations
+
+
+def _lowest_trained_layer(strategy: str, depth: int) -> int:
+    """0 is the embeddings, and one above `depth` is none."""
+    trained = {"full": depth + 1, "bias": depth + 1, "encoder": depth, "lora": depth}
+    return depth + 1 - trained.get(strategy, top_layers(strategy) or 0)
 
 
 def _at_hand(job: Job) -> bool:

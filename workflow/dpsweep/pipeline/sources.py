@@ -95,7 +95,7 @@ def corpus_source(corpus: Corpus, train: list[Source], keys: KeyPath, document: 
 
 def model_source(model: Model, data_dir: Path) -> ModelSource:
     if model.name != BILSTM:
-        return ModelSource(name=model.name, revision=model.revision, data_dir=data_dir)
+        return ModelSource(name=model.name, revision=model.revision, layers=model.layers, data_dir=data_dir)
     if model.vectors:
         return ModelSource(name=BILSTM, vectors=model.vectors, data_dir=data_dir)
     return ModelSource(name=model.vocabulary, revision=model.revision, dimensions=model.dimensions, data_dir=data_dir)
@@ -110,9 +110,9 @@ def model_identity(source: ModelSource) -> dict[str, object]:
     """A folder counts by its content. A Hub name is pinned to a commit when it is first fetched."""
     if source.vectors:
         return {"vectors": vectors.identity(source.vectors, source.data_dir)}
-    folder = Path(source.name)
+    folder, cut = Path(source.name), {"layers": source.layers} if source.layers else {}
     if not folder.is_absolute():
-        return {"name": source.name, "revision": source.revision, "dimensions": source.dimensions}
+        return {"name": source.name, "revision": source.revision, "dimensions": source.dimensions, **cut}
     files = {file: file.stat() for file in sorted(folder.glob("*")) if file.suffix in _MODEL_FILES and file.is_file()}
     hashes = {file.name: _hash_weights(file, stat.st_size, stat.st_ctime_ns) for file, stat in files.items()}
-    return {"files": hashes, "dimensions": source.dimensions}
+    return {"files": hashes, "dimensions": source.dimensions, **cut}

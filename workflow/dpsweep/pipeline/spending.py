@@ -8,7 +8,6 @@ from dpsweep.pipeline.job import Job
 from dpsweep.pipeline.pairing import PairingJobs
 from dpsweep.pipeline.provenance import CODE_CHANGED, ONLY_IF
 from dpsweep.privacy.ledger import Entry
-from dpsweep.study.grid import Budget
 from dpsweep.training.run import Guarantee
 from dpsweep.training.secret import KEY, kept_secret, ledger_id
 
@@ -21,7 +20,7 @@ def _will_train(job: Job, pending: Mapping[str, str]) -> bool:
 
 
 def planned_entries(
-    each: PairingJobs, train: Path, guarantees: Mapping[tuple[Budget, str], Guarantee], pending: Mapping[str, str]
+    each: PairingJobs, train: Path, guarantees: Mapping[tuple[str, str], Guarantee], pending: Mapping[str, str]
 ) -> Iterator[Entry]:
     """A run that was interrupted keeps its id, and so counts once."""
     marks = each.account.marks(train)
@@ -31,5 +30,5 @@ def planned_entries(
             if _will_train(job, pending):
                 started = next(work_folder(job, each.graph.root).glob(f"*/{KEY}"), None)
                 key = ledger_id(kept_secret(started.parent)) if started else run.name
-                guarantee = guarantees[cell.budget, each.pairing.likely_variant(run)]
+                guarantee = guarantees[cell.name, each.pairing.likely_variant(run)]
                 yield each.account.entry(key, run.name, marks, guarantee.plan.mechanism)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dpsweep.models.architecture import Architecture
 from dpsweep.pipeline.pairing import PairingJobs
+from dpsweep.study.automatic import for_records
 from dpsweep.study.model import Model
 from dpsweep.tasks.split import Split, load_task
 from dpsweep.training.schedule import evaluation_steps, total_steps
@@ -39,10 +40,11 @@ class Timing:
         compute = each.graph.study.compute
         for strategy in dict.fromkeys(cell.strategy for cell, _ in waiting):
             key = (pairing.task.name, pairing.model.display_name, strategy)
-            speed = measure_speed(splits["train"], sample, shape, strategy, each.settings.training, compute)
+            trainings = {name: for_records(stated, records) for name, stated in each.trainings(strategy).items()}
+            speed = measure_speed(splits["train"], sample, shape, strategy, next(iter(trainings.values())), compute)
             self.seconds[key], self.device = speed.frozen * sizes.total(), speed.device
             for run in (run for cell, run in waiting if cell.strategy == strategy):
-                settings = pairing.trainings[pairing.likely_variant(run)]
+                settings = trainings[pairing.likely_variant(run)]
                 steps = total_steps(settings, records)
                 trained = steps * settings.batch_size * sizes["train"] / records
                 predicted = len(evaluation_steps(settings, records, steps)) * sizes["validation"] + sizes["test"]

@@ -24,57 +24,59 @@ def rdp_epsilon(runs: Iterable[Mechanism], delta: float) -> float:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About orders at the end of their range: the bound still holds.
         curves = (
-            rdp.compute_rdp(q=run.sampling_rate, noise_multiplier=run.noise_multiplier, steps=run.steps, orders=_ORDERS)
+            rdp.compute_rdp(
+                q=part.sampling_rate, noise_multiplier=part.noise_multiplier, steps=part.steps, orders=_ORDERS
+            )
             for run in runs
+            for part in run.parts
         )
         return max(float(rdp.get_privacy_spent(orders=_ORDERS, rdp=sum(curves), delta=delta)[0]), 0.0)
 
 
-def _rdp_epsilon(noise_multiplier: float, sampling_rate: float, steps: int, delta: float) -> float:
-    return rdp_epsilon([Mechanism(sampling_rate, noise_multiplier, steps)], delta)
-
-
-def _prv_epsilon(noise_multiplier: float, sampling_rate: float, steps: int, delta: float) -> float:
+def _prv_epsilon(run: Mechanism, delta: float) -> float:
     """The PRV accountant's upper bound (Gopi et al. 2021), on a grid that is as fine as memory allows."""
     from opacus.accountants import PRVAccountant
     from opacus.accountants.analysis.prv import PoissonSubsampledGaussianPRV, compute_safe_domain_size
 
     delta_error = delta / 1000
-    error = 0.002 * _rdp_epsilon(noise_multiplier, sampling_rate, steps, delta)
-    step = PoissonSubsampledGaussianPRV(sampling_rate, noise_multiplier)
-    width = 2 * compute_safe_domain_size([step], [steps], eps_error=error, delta_error=delta_error)
-    error = max(error, width * math.sqrt(steps * math.log(12 / delta_error) / 2) / _MAX_PRV_POINTS)
+    error = 0.002 * rdp_epsilon([run], delta)
+    losses = [PoissonSubsampledGaussianPRV(part.sampling_rate, part.noise_multiplier) for part in run.parts]
+    steps = [part.steps for part in run.parts]
+    width = 2 * compute_safe_domain_size(losses, steps, eps_error=error, delta_error=delta_error)
+    error = max(error, width * math.sqrt(sum(steps) * math.log(12 / delta_error) / 2) / _MAX_PRV_POINTS)
     accountant = PRVAccountant()
-    accountant.history = [(noise_multiplier, sampling_rate, steps)]
+    accountant.history = [(part.noise_multiplier, part.sampling_rate, part.steps) for part in run.parts]
     return float(accountant.get_epsilon(delta, eps_error=error, delta_error=delta_error))
 
 
-@lru_cache(maxsize=1024)
 def epsilon_spent(
     noise_multiplier: float, sampling_rate: float, steps: int, delta: float, accountant: Accountant
 ) -> float:
     """An upper bound on epsilon after `steps` Poisson-sampled Gaussian steps."""
-    if steps == 0:
-        return 0.0
-    compute = _prv_epsilon if accountant == "prv" else _rdp_epsilon
+    return run_epsilon(Mechanism(sampling_rate, noise_multiplier, steps), delta, accountant) if steps else 0.0
+
+
+@lru_cache(maxsize=1024)
+def run_epsilon(run: Mechanism, delta: float, accountant: Accountant) -> float:
+    """An upper bound on epsilon for all parts of a run."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            epsilon = compute(noise_multiplier, sampling_rate, steps, delta)
+            epsilon = _prv_epsilon(run, delta) if accountant == "prv" else rdp_epsilon([run], delta)
     except (ArithmeticError, RuntimeError, ValueError):
         epsilon = math.nan
     if not math.isfinite(epsilon):
         advice = "Use the accountant 'rdp'" if accountant == "prv" else "Use more noise"
         raise UserError(
-            f"The {accountant.upper()} accountant cannot bound epsilon for noise multiplier {noise_multiplier:g} "
-            f"over {steps} steps at delta {delta:g}. {advice}, or a larger delta."
+            f"The {accountant.upper()} accountant cannot bound epsilon for noise multiplier {run.noise_multiplier:g} "
+            f"over {run.steps} steps at delta {delta:g}. {advice}, or a larger delta."
         )
     return max(epsilon, 0.0)
 
 
 def prv_epsilon_if_any(run: Mechanism, delta: float) -> float | None:
     try:
-        return epsilon_spent(run.noise_multiplier, run.sampling_rate, run.steps, delta, "prv")
+        return run_epsilon(run, delta, "prv")
     except UserError:
         return None
 
@@ -84,14 +86,18 @@ def best_epsilon(run: Mechanism, delta: float) -> float:
     return min(rdp_epsilon([run], delta), prv_epsilon_if_any(run, delta) or math.inf)
 
 
-def calibrate(epsilon: float, sampling_rate: float, steps: int, delta: float, accountant: Accountant) -> float:
-    """The noise multiplier that spends at most `epsilon`, and within 0.2% of it."""
+def calibrate(
+    epsilon: float, sampling_rate: float, steps: int, delta: float, accountant: Accountant, mean_share: float = 0.0
+) -> float:
+    """The noise multiplier that spends at most `epsilon`, and within 0.2% of it, with the mean's share included."""
+
+    def spend(noise: float) -> float:
+        return run_epsilon(Mechanism.sharing(sampling_rate, noise, steps, mean_share), delta, accountant)
+
     # RDP is quick and a little loose, so its answer is a close start for the slower PRV search.
-    start = calibrate(epsilon, sampling_rate, steps, delta, "rdp") if accountant == "prv" else 1.0
+    start = calibrate(epsilon, sampling_rate, steps, delta, "rdp", mean_share) if accountant == "prv" else 1.0
     mechanism = f"over {steps} steps at sampling rate {sampling_rate:.3g} and delta {delta:g}"
-    return search_noise(
-        epsilon, lambda noise: epsilon_spent(noise, sampling_rate, steps, delta, accountant), start, mechanism
-    )
+    return search_noise(epsilon, spend, start, mechanism)
 
 
 def search_noise(epsilon: float, spend: Callable[[float], float], noise: float, mechanism: str) -> float:

@@ -21,8 +21,8 @@ def composed_epsilon(runs: Iterable[Mechanism], delta: float, group_size: int = 
     if group_size > MAX_GROUP_SIZE:
         raise UserError(f"Groups of over {MAX_GROUP_SIZE} are not accounted. Train with the group as the record.")
     steps: Counter[tuple[float, float]] = Counter()
-    for run in runs:
-        steps[run.sampling_rate, run.noise_multiplier] += run.steps
+    for part in (part for run in runs for part in run.parts):
+        steps[part.sampling_rate, part.noise_multiplier] += part.steps
     merged = [Mechanism(rate, noise, count) for (rate, noise), count in steps.items()]
     loose = rdp_epsilon(merged, delta)
     tight = _pld_epsilon(merged, delta, group_size, loose)

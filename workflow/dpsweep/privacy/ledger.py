@@ -15,7 +15,7 @@ from dpsweep.privacy.composition import composed_epsilon
 from dpsweep.privacy.plan import Mechanism
 from dpsweep.rounding import round_up
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Entry(BaseModel):
@@ -97,7 +97,11 @@ class Account(BaseModel):
         return sorted({hash_value(each) for each in (*self.names, *files, hash_file(train / "examples.parquet"))})
 
     def entry(self, key: str, run: str, marks: list[str], mechanism: Mechanism | None) -> Entry:
-        return Entry(id=key, study=self.study, run=run, marks=marks, unit=self.unit, mechanism=mechanism)
+        # A colleague's older dpsweep would overlook a noisy mean, so it must refuse those entries, and only those.
+        version = 2 if mechanism and mechanism.mean_noise_multiplier else 1
+        return Entry(
+            format=version, id=key, study=self.study, run=run, marks=marks, unit=self.unit, mechanism=mechanism
+        )
 
     def total_with(self, marks: list[str], new: list[Entry]) -> Total:
         """What the data set would have spent with `new`, unless that is over the budget."""

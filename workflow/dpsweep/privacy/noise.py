@@ -30,7 +30,10 @@ def _generator(device: torch.device, randomness: Randomness, *stream: str | int)
 
 
 def fill_with_noise(buffer: Tensor, deviation: float, randomness: Randomness, step: int) -> None:
-    """Overwrite every element of the flat `buffer` with independent N(0, deviation^2) noise."""
+    """Overwrite every element of the flat `buffer` with independent N(0, deviation^2) noise.
+
+    Each `step` may be used once in a run. Updates count from 1, and step 0 belongs to the noisy mean.
+    """
     shards = buffer.split(_SHARD)
 
     def fill(index: int) -> None:

@@ -1,6 +1,7 @@
 """What can be claimed of one run, as data and in plain words."""
 
 import math
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import BaseModel
@@ -58,6 +59,7 @@ class Protection(BaseModel):
     steps: int
     noise_multiplier: float
     clip_norm: float
+    mean_noise_multiplier: float | None = None
     delta: float
     epsilon_rdp: float
     epsilon_prv: float | None
@@ -87,6 +89,7 @@ class Protection(BaseModel):
             f"At each of {self.steps:,} steps, each of the {self.records:,} records joined the batch independently "
             f"with probability {self.sampling_rate:.4g}. Its gradient was clipped to norm {self.clip_norm:g}, and "
             f"the sum got Gaussian noise with multiplier {self.noise_multiplier:g}.",
+            *mean_words(self.mean_noise_multiplier),
             f"At delta {self.delta:g}, epsilon is at most {rounded_up(self.epsilon_rdp)} by the RDP accountant{prv}.",
             randomness_words(self.randomness),
         ]
@@ -98,6 +101,20 @@ class Protection(BaseModel):
             f"Up to {self.group_size:,} examples belong together, as a group or as translations, and were sampled "
             f"separately. For all of them at once, epsilon is {bound}."
         )
+
+
+def mean_words(noise_multiplier: float | None) -> Iterator[str]:
+    if noise_multiplier is not None:
+        yield (
+            "Before the first step, the features were centred on a noisy mean: each record's mean feature vector was "
+            f"clipped to norm 1, and their sum got Gaussian noise with multiplier {noise_multiplier:g}. Epsilon "
+            "includes it."
+        )
+
+
+def public_words(public: list[str]) -> Iterator[str]:
+    if public:
+        yield f"This was taken as public, and has no protection: {'; '.join(public)}."
 
 
 def randomness_words(randomness: str) -> str:
@@ -116,13 +133,14 @@ class Statement(BaseModel):
     all_runs: Together | None
     not_covered: list[str]
     warnings: list[str]
+    public: list[str] = []
 
     def words(self) -> list[str]:
         own = self.protection
         if own is None:
             return ["This model was trained without differential privacy. Its weights may reveal its training data."]
         lead = f"The weights are ({rounded_up(own.epsilon)}, {own.delta:g})-differentially private."
-        paragraphs = [lead] * (own.randomness == "secret") + own.words()
+        paragraphs = [lead] * (own.randomness == "secret") + own.words() + [*public_words(self.public)]
         if self.steps_taken < own.steps:
             paragraphs.append(f"The run stopped after {self.steps_taken:,} steps, and is charged for all.")
         if self.all_runs and self.all_runs.runs == 1 and self.all_runs.epsilon is not None:

@@ -10,6 +10,16 @@ from dpsweep.release.model import Model
 from dpsweep.report.layout import markdown_text
 
 _PIPELINES = {"classification": "text-classification", "tagging": "token-classification", "qa": "question-answering"}
+_WITH_MEAN_POOLING = """\
+```python
+from sentence_transformers import SentenceTransformer
+
+model = SentenceTransformer(FOLDER)
+logits = model.encode(["A text to label."])  # Pass a pair of texts as a tuple.
+labels = [model[0].auto_model.config.id2label[best] for best in logits.argmax(1).tolist()]
+```
+
+The model reads the mean of its tokens. transformers' own pipeline cannot, and would add an untrained head."""
 
 
 def _reading(model: Model) -> str:
@@ -22,15 +32,20 @@ def _reading(model: Model) -> str:
     windows = f"windows of {length} that overlap by {settings.stride}"
     if model.kind == "qa":
         return f"Pass the question, then the passage. Passages were read in {windows}."
+    if settings.long_texts == "windows" and model.network.pooling == "mean":
+        return f"Long texts were read in {windows}, as `dpsweep predict` does. `encode` cuts them at {length}."
     if settings.long_texts == "windows":
         return f"Long texts were read in {windows}: sum their logits (`return_overflowing_tokens=True`)."
-    return f"Texts were cut at {length}, as `truncation=True` does."
+    how = "`encode`" if model.network.pooling == "mean" else "`truncation=True`"
+    return f"Texts were cut at {length}, as {how} does."
 
 
 def _use(model: Model) -> list[str]:
     command = "`dpsweep predict FOLDER FILE` labels a file"
     if model.network.lstm is not None:
         return [f"{command}. transformers has no class for this model, which has a BiLSTM."]
+    if model.network.pooling == "mean":
+        return [f"{command}. With sentence-transformers alone:", _WITH_MEAN_POOLING, _reading(model)]
     from dpsweep.release.hub_format import CLASSES
 
     loader = CLASSES[model.task.readout]
@@ -49,7 +64,9 @@ def _bullets(items: list[str]) -> str:
 def model_card(run: Finished, model: Model, statement: Statement) -> str:
     source, record = run.pretrained.source, run.record
     header = {"pipeline_tag": _PIPELINES[model.kind]}
-    if model.network.lstm is None:
+    if model.network.pooling == "mean":
+        header["library_name"] = "sentence-transformers"
+    elif model.network.lstm is None:
         header["library_name"] = "transformers"
     if not (Path(source.name).is_absolute() or source.vectors or source.dimensions):
         header["base_model"] = source.name

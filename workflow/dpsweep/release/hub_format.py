@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from torch import Tensor
 
 from dpsweep.errors import UserError
 from dpsweep.gradients.tape import Tape
 from dpsweep.models.convert import load_pretrained, our_name
 from dpsweep.models.dropout import Dropout
-from dpsweep.models.network import Network
+from dpsweep.release import sentence_format
 from dpsweep.release.model import Model
 from dpsweep.tasks.batch import Batch
 from dpsweep.tasks.inputs import Input, Inputs
@@ -40,25 +39,21 @@ def network_name(theirs: str) -> str:
     return ours if ours.startswith("pooler.") else f"encoder.{ours}"
 
 
-def _merged(network: Network) -> dict[str, Tensor]:
-    """The weights, with each low-rank update added to its layer."""
-    weights = network.state_dict()
-    for up in [name for name in weights if name.endswith(".up.weight")]:
-        layer = up.replace(".adapters.", ".").replace(".up.", ".")
-        weights[layer] = weights[layer] + weights.pop(up) @ weights.pop(up.replace(".up.", ".down."))
-    return weights
-
-
 def save_for_transformers(model: Model, name: str, revision: str | None, folder: Path) -> None:
     """`name` is the pretrained model, whose configuration and tokenizer are taken over."""
     readout, loader = model.task.readout, getattr(transformers, CLASSES[model.task.readout])
     labels = dict(enumerate(["start", "end"] if readout == "span" else model.task.labels))
     config = load_pretrained(transformers.AutoConfig, name, revision)
     config.id2label, config.label2id = labels, {label: index for index, label in labels.items()}
+    config.num_hidden_layers = model.network.encoder.shape.layers
     config.problem_type = "single_label_classification" if readout == "sequence" else None
-    theirs, weights = loader.from_config(config, dtype=torch.float32), _merged(model.network)
-    theirs.load_state_dict({key: weights.pop(network_name(key)) for key, _ in theirs.named_parameters()}, assign=True)
-    theirs.save_pretrained(folder)
+    if model.network.pooling == "mean":
+        loader = transformers.AutoModel
+        sentence_format.save_modules(model, config, folder)
+    else:
+        theirs, weights = loader.from_config(config, dtype=torch.float32), model.network.merged_weights()
+        theirs.load_state_dict({key: weights[network_name(key)] for key, _ in theirs.named_parameters()}, assign=True)
+        theirs.save_pretrained(folder)
     options: dict[str, Any] = {"model_max_length": model.settings.max_length, "split_special_tokens": True}
     if model.network.encoder.shape.token_types > 1:
         options["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
@@ -81,7 +76,10 @@ def _check_same_logits(model: Model, loader: Any, folder: Path) -> None:
         token_ids, type_ids, _ = ours.pair.around(*(each.ids for each in ours.subwords(texts)))
     batch = Batch.of(Inputs.of([[Input(token_ids, type_ids, [], [], 1.0)]]), np.arange(1), torch.device("cpu"))
     expected, output = model.network(batch, Tape(), Dropout()).flatten(), theirs(**given)
-    found = torch.stack(output[:2], -1) if model.task.readout == "span" else output.logits
+    if model.network.pooling == "mean":
+        found = sentence_format.logits_of(output.last_hidden_state, model.network.scaling is not None, folder)
+    else:
+        found = torch.stack(output[:2], -1) if model.task.readout == "span" else output.logits
     if given["input_ids"][0].tolist() != token_ids or not (found.flatten() - expected).norm() <= 1e-3 * expected.norm():
         raise UserError(
             "transformers does not reproduce this model's output, so nothing was exported. "

@@ -1,7 +1,6 @@
 """A trained model with all that it needs to label new examples."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
@@ -27,12 +26,16 @@ class Model:
     tokenizer: Tokenizer
     network: Network
 
-    def label(self, examples: pd.DataFrame) -> tuple[list[Any], int]:
-        """A prediction for each example, and how many were cut at the length limit."""
+    def label(self, examples: pd.DataFrame) -> pd.DataFrame:
+        """Each example's `prediction` and `confidence`, and whether it was `truncated` at the length limit."""
         examples = self.task.with_any_targets(examples)
         encoded = self.task.encode(examples, self.tokenizer, self.settings)
         with open_runtime(Compute(), self.settings.precision) as runtime:
             feed, network = Feed(Inputs.of(encoded), runtime), self.network.to(runtime.device)
             logits, _ = runtime.within_memory(lambda: logits_and_losses(network, feed))
-        predictions = self.task.decode(examples, feed.inputs, logits, self.settings)
-        return predictions, sum(inputs[0].truncated for inputs in encoded)
+        columns = {
+            "prediction": self.task.decode(examples, feed.inputs, logits, self.settings),
+            "confidence": self.task.certainty(examples, feed.inputs, logits, self.settings)["confidence"],
+            "truncated": [inputs[0].truncated for inputs in encoded],
+        }
+        return pd.DataFrame(columns, index=examples.index)

@@ -17,7 +17,7 @@ from dpsweep.study.settings import Training, Windows
 from dpsweep.tasks.split import KINDS
 from dpsweep.tasks.tokenizer import Tokenizer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Our description, and the tokenizer exactly as training used it, stand beside transformers' files.
 OURS = Path("dpsweep", "model.json")
 _WEIGHTS = "model.safetensors"
@@ -31,12 +31,15 @@ def save_model(model: Model, pretrained: Pretrained, folder: Path) -> None:
         save_for_transformers(model, pretrained.source.name, pretrained.description["revision"], folder)
     else:
         save_file({name: weight.contiguous() for name, weight in model.network.state_dict().items()}, folder / _WEIGHTS)
-    (folder / _WEIGHTS).chmod(folder.stat().st_mode & 0o666)  # safetensors ignores the user's umask.
+    for file in folder.rglob(_WEIGHTS):
+        file.chmod(folder.stat().st_mode & 0o666)  # safetensors ignores the user's umask.
+    # Centring and the label names are folded into the head. What is left of the scaling is the unit length.
+    mean = {"pooling": "mean", "feature_length": model.network.scaling and 1} if model.network.pooling == "mean" else {}
     description = {
-        "format": FORMAT_VERSION,
+        "format": 2 if mean else 1,  # The earliest that can hold the model.
         "kind": model.kind,
         "task": asdict(model.task),
-        "settings": model.settings.model_dump(include=_TO_PREDICT),
+        "settings": model.settings.model_dump(include=_TO_PREDICT) | mean,
         "columns": model.columns,
         "lstm": model.network.lstm is not None,
     }
@@ -51,12 +54,20 @@ def load_model(folder: Path) -> Model:
     if description["format"] > FORMAT_VERSION:
         raise UserError(f"{folder} was exported by a newer dpsweep. Upgrade.")
     task, settings = KINDS[description["kind"]](**description["task"]), Training(**description["settings"])
-    encoder, strategy = Encoder(Architecture(**description["architecture"])), "lstm-head"
-    weights = load_file(required(folder / _WEIGHTS))
-    if not description["lstm"]:
-        from dpsweep.release.hub_format import network_name
+    encoder, strategy = (
+        Encoder(Architecture(**description["architecture"])),
+        "lstm-head" if description["lstm"] else "full",
+    )
+    if settings.pooling == "mean":
+        from dpsweep.release.sentence_format import network_weights
 
-        weights, strategy = {network_name(name): weight for name, weight in weights.items()}, "full"
+        weights = network_weights(folder)
+    else:
+        weights = load_file(required(folder / _WEIGHTS))
+        if not description["lstm"]:
+            from dpsweep.release.hub_format import network_name
+
+            weights = {network_name(name): weight for name, weight in weights.items()}
     network = Network(encoder, {}, task.readout, task.outputs, strategy, settings, seed=0)
     network.load_state_dict(weights)
     return Model(description["kind"], task, settings, description["columns"], Tokenizer(folder / OURS.parent), network)

@@ -9,7 +9,7 @@ from dpsweep.report.cells import SPREAD, Cell, average, number
 from dpsweep.report.labels import budget_label, file_name
 from dpsweep.report.layout import Row, Table
 from dpsweep.report.notes import Notes
-from dpsweep.report.results import Results, distinct, groups, values_of, where
+from dpsweep.report.results import WRONG_IN_POOL, Results, distinct, groups, values_of, where
 from dpsweep.study import names
 from dpsweep.study.model import NO_LANGUAGE
 
@@ -76,8 +76,10 @@ def confusion_tables(results: Results) -> Iterator[Table]:
             *setup, epsilon = cell.values()
             title = f"{', '.join(setup)}, {budget_label(epsilon)}: {results.final_split(task)} confusion matrix"
             legend = f"Gold labels are rows. Mean count per selected run (n = {runs}), all languages together."
+            if WRONG_IN_POOL in matrix:
+                legend += f" The column {WRONG_IN_POOL} counts a pooled class that was taken for another pooled class."
             name = file_name("classes/confusion", *setup, names.number(epsilon))
-            yield Table(name, title, rows, notes=[legend, *notes.general(task), *notes.on(cell)])
+            yield Table(name, title, rows, notes=[legend, *notes.general(task), *notes.on(cell)], verbatim=[*matrix])
 
 
 def _languages_only(counts: pd.DataFrame) -> pd.DataFrame:

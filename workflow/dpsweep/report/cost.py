@@ -12,7 +12,8 @@ from dpsweep.report.cells import SPREAD, Cell, average, budget_first, interval, 
 from dpsweep.report.labels import budget_label, file_name, metric_label
 from dpsweep.report.layout import Row, Table
 from dpsweep.report.notes import Notes
-from dpsweep.report.results import Results, groups, values_of, where
+from dpsweep.report.quality import near_chance
+from dpsweep.report.results import TFIDF, UNTRAINED, Results, groups, values_of, where
 from dpsweep.report.statistics import Estimate, difference
 
 _KEYS = ["model", "strategy", "ε"]
@@ -65,27 +66,30 @@ def _worst(frame: pd.DataFrame, by: str, score: str) -> Worst | None:
     return min(parts, key=lambda part: (part.scores.mean(), part.name)) if len(parts) > 1 else None
 
 
-def majority_score(results: Results, task: str) -> float:
-    wanted = {"split": results.final_split(task), "metric": results.main_metric(task), "language": "mean"}
-    return max(values_of(where(results.baselines, task=task, baseline="majority", **wanted)), default=math.nan)
-
-
 def cost_tables(results: Results) -> Iterator[Table]:
     notes = Notes(results)
     for task in results.tasks:
         bests, rows = best_by_budget(results, task), []
         metrics = results.beside(task, results.main_metric(task))
         compared = any(math.isfinite(best.cost.value) for best in bests)
+        resampled = any(math.isfinite(results.interval(best.cell)[0]) for best in bests)
         for best in bests:
             row = budget_first(best.cell)
             for metric in metrics:
                 row[metric_label(metric)] = average(results.run_scores(best.cell, metric).to_numpy(), ".1%")
             row[metric_label(metrics[0])] = average(best.scores, ".1%").noted(notes.on(best.cell))
+            if resampled:
+                row["bootstrap interval"] = interval(*results.interval(best.cell), ".1%")
             if compared:
                 row["cost"] = number(best.cost.value, ".1%") if best.private else Cell("")
                 row["95% interval"] = interval(best.cost.low, best.cost.high, ".1%") if best.private else Cell("")
             rows.append(row)
         legend = ["Each row is the model and strategy that did best on validation at its budget."]
+        if resampled:
+            legend.append(
+                f"The bootstrap interval holds the {metric_label(metrics[0])} with 95% confidence. It allows for the "
+                "chance in which examples were scored, and not for that between runs."
+            )
         if compared:
             legend.append(
                 f"The cost is the {metric_label(metrics[0])} without privacy minus the row's, in points. Its interval "
@@ -109,6 +113,9 @@ def worst_off_tables(results: Results) -> Iterator[Table]:
             if worst := best.worst_class:
                 row |= {"worst class": worst.name, "its F1": average(worst.scores, ".1%")}
                 row["its support"] = number(worst.rows["support"].max(), ",.0f")
+                missed, classes = results.missed_classes(best.cell)
+                counts = {"": missed.mean(), "of": classes}
+                row["classes with F1 of 0"] = Cell(f"{missed.mean():.3g} of {classes}", counts)
             rows.append(row)
         if any(best.worst_language or best.worst_class for best in bests):
             legend = (
@@ -126,23 +133,46 @@ def in_words(results: Results, task: str) -> str:
         return "There is no score to show."
     private = [best for best in bests if best.private]
     what = f"{results.final_split(task)} {metric_label(results.main_metric(task))}"
-    sentences = [f"Without privacy, {what} is {best.scores.mean():.1%}." for best in bests if not best.private]
+    sentences = [f"Without privacy, {what} is {_score_in_words(results, best)}." for best in bests if not best.private]
     for best in private[:1] + private[1:][-1:]:
         subject = "it" if sentences else what
         budget, cost = budget_label(best.cell["epsilon"]), _cost_in_words(best.cost)
-        sentences.append(f"At {budget} {subject} is {best.scores.mean():.1%}{cost}.")
+        sentences.append(f"At {budget} {subject} is {_score_in_words(results, best)}{cost}.")
     if bests[-1].private:
         sentences.append("There is no run without privacy to measure the cost against.")
     if results.final_split(task) == "validation":
         sentences.append("The runs were selected on these same examples, which flatters their scores.")
-    majority = majority_score(results, task)
+    sentences += _references_in_words(results, bests[0].cell)
+    majority = results.baseline(task, "majority")
     if useless := [budget_label(best.cell["epsilon"]) for best in bests if best.scores.mean() <= majority + 1e-12]:
         sentences.append(
             f"Always giving the commonest answer ({majority:.1%}) does at least as well at {', '.join(useless)}."
         )
+    elif poor := [
+        budget_label(best.cell["epsilon"]) for best in bests if near_chance(results, task, best.scores.mean())
+    ]:
+        sentences.append(f"At {', '.join(poor)} the model is near chance, and of little use.")
     if min(len(best.scores) for best in bests) < 2:
-        sentences.append("A score from one run has no interval: another seed could give a different one.")
+        sentences.append("A score from one run says nothing of the variation between runs: another seed could differ.")
     return " ".join(sentences)
+
+
+def _score_in_words(results: Results, best: Best) -> str:
+    """One run has no spread, so its uncertainty is shown by the bootstrap."""
+    low, high = results.interval(best.cell)
+    within = f" (bootstrap interval {100 * low:.1f} to {100 * high:.1f})"
+    return f"{best.scores.mean():.1%}" + (within if len(best.scores) == 1 and math.isfinite(low) else "")
+
+
+def _references_in_words(results: Results, cell: dict[str, Any]) -> Iterator[str]:
+    names = {
+        TFIDF: "TF-IDF with logistic regression and no privacy",
+        UNTRAINED: "the model with no private data (ε=0)",
+        "majority": "the commonest answer",
+    }
+    scores = {name: results.baseline(cell["task"], key, cell["model"]) for key, name in names.items()}
+    if len(known := [f"{name} scores {score:.1%}" for name, score in scores.items() if math.isfinite(score)]) > 1:
+        yield f"For comparison, {', '.join(known[:-1])}, and {known[-1]}."
 
 
 def _cost_in_words(cost: Estimate) -> str:

@@ -22,8 +22,8 @@ from matplotlib.lines import Line2D
 
 from dpsweep.files import atomic
 from dpsweep.report.formats import write_csv
-from dpsweep.report.labels import budget_label, epsilon_label
-from dpsweep.report.results import Results, distinct, finite, where
+from dpsweep.report.labels import baseline_label, budget_label, capitalised, epsilon_label
+from dpsweep.report.results import TFIDF, UNTRAINED, Results, distinct, finite, where
 
 Look = dict[str, Any]  # the keyword arguments of a line
 
@@ -32,6 +32,9 @@ _MARKERS = "osD^vPX"
 REFERENCES: dict[str, Look] = {
     name: {"color": "0.35", "linestyle": style, "linewidth": 1}
     for name, style in [("majority", "--"), ("pretrained", "--"), ("random", ":")]
+} | {
+    TFIDF: {"color": "#a0522d", "linestyle": "-.", "linewidth": 1},
+    UNTRAINED: {"color": "#7b4fa3", "linestyle": (0, (5, 1)), "linewidth": 1},
 }
 
 
@@ -80,9 +83,9 @@ def panels(
 
 
 def describe(ax: Axes, title: str = "", x: str | None = None, y: str = "") -> None:
-    ax.set(title=drawable(title), ylabel=drawable(y))
+    ax.set(title=drawable(title), ylabel=drawable(capitalised(y)))
     if x is not None:
-        ax.set_xlabel(drawable(x))
+        ax.set_xlabel(drawable(capitalised(x)))
 
 
 def looks(names: Sequence[str]) -> dict[str, Look]:
@@ -125,7 +128,7 @@ def against_budget(ax: Axes, rows: pd.DataFrame, epsilons: list[float], hue: str
         series(ax, rows.assign(place=budget_places(rows, epsilons, hue)), "place", hue, styles)
     labels = [epsilon_label(epsilon) for epsilon in epsilons]
     ax.set_xticks(range(len(epsilons)), labels, rotation=45 if len("".join(labels)) > 24 else 0)
-    ax.set(xlim=(-0.5, len(epsilons) - 0.5), xlabel="ε (∞: no privacy)")
+    ax.set(xlim=(-0.5, len(epsilons) - 0.5), xlabel="Privacy budget ε (∞: no privacy)")
 
 
 def metric_panels(
@@ -153,7 +156,7 @@ def reference_lines(ax: Axes, rows: pd.DataFrame, column: str) -> dict[str, Look
     for name, value in levels.items():
         ax.axhline(value, **REFERENCES[name])
     ax.autoscale(axis="y")
-    return {name: REFERENCES[name] for name in levels}
+    return {baseline_label(name): REFERENCES[name] for name in levels}
 
 
 def heatmap(ax: Axes, matrix: pd.DataFrame, low: float, high: float) -> AxesImage:
@@ -163,7 +166,7 @@ def heatmap(ax: Axes, matrix: pd.DataFrame, low: float, high: float) -> AxesImag
     labels = [drawable(_shortened(str(label))) for label in matrix.columns]
     size = min(8, 110 / len(labels))
     ax.set_xticks(range(len(labels)), labels, rotation=90 if len("".join(labels)) > 22 else 0, fontsize=size)
-    ax.set_yticks(range(len(labels)), labels, fontsize=size)
+    ax.set_yticks(range(len(matrix)), labels[: len(matrix)], fontsize=size)
     ax.tick_params(length=0)
     ax.grid(False)
     if len(labels) <= 9:

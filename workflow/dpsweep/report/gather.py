@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from dpsweep.files import read_json, write_json
 from dpsweep.report.data_facts import baseline_rows, data_notes, label_rows, size_rows
 from dpsweep.report.formats import write_csv
-from dpsweep.report.results import CELL, STATEMENT, STUDY, summarise
+from dpsweep.report.results import CELL, STATEMENT, STUDY, UNTRAINED, summarise
 from dpsweep.report.run_notes import audit_notes, run_notes
 from dpsweep.report.tables import write_tables
 from dpsweep.rounding import round_up
@@ -22,7 +22,7 @@ _SCORE = ["split", "language", "metric"]
 _RUN_FACTS = (
     "status selected metric validation_score steps kept_step records sampling_rate noise_multiplier clip_norm "
     "epsilon_spent delta accountant privacy_unit randomness trained_weights seconds_per_epoch device older_code "
-    "untested"
+    "untested batch_size"
 )
 # These tables are always written, with these columns. Those of the analyses appear when they have rows.
 _COLUMNS = {
@@ -32,7 +32,8 @@ _COLUMNS = {
     "curves": [*KEYS, "step", "language", "metric", "value"],
     "classes": [*KEYS, "split", "label", "precision", "recall", "f1", "support", "predictions"],
     "confusion": [*KEYS, "split", "gold", "predicted", "count"],
-    "baselines": ["task", "split", "language", "baseline", "metric", "value"],
+    "baselines": ["task", "split", "language", "baseline", "metric", "value", "model"],
+    "intervals": [*CELL, "split", "metric", "low", "high"],
     "data": ["task", "split", "language", "examples", "words"],
     "labels": ["task", "split", "language", "label", "count"],
     "notes": [*CELL, "note"],
@@ -70,7 +71,7 @@ def _cell_frames(keys: dict[str, Any], folders: dict[str, Path]) -> Iterator[tup
         for name, frame in read_frames(folder):
             if name == "notes":
                 yield name, frame.assign(task=keys["task"])
-            elif name == "audit":
+            elif name in ("audit", "intervals"):
                 yield name, frame.assign(**keys)
             elif name != "runs":
                 rows = runs[KEYS].merge(frame, on="run", validate="one_to_many")
@@ -87,6 +88,7 @@ def tabulate(
     study: dict[str, str | None],
     privacy: Path,
     out: Path,
+    references: dict[str, dict[str, Path]] | None = None,
 ) -> None:
     """`study` holds its name and its paper. The tables folder gets all that figures and the page are made from."""
     parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
@@ -104,6 +106,9 @@ def tabulate(
             parts["compression"].append(
                 pd.read_parquet(folder / "compression.parquet").assign(**names, weights=weights)
             )
+        for baseline, folder in (references or {}).get(name, {}).items():
+            owner = names if baseline == UNTRAINED else {"task": pairing.task}
+            parts["baselines"].append(pd.read_parquet(folder / "baselines.parquet").assign(**owner, baseline=baseline))
         parts["notes"].append(pd.DataFrame({"note": list(_truncation_notes(encoded[name]))}).assign(**names))
     tables = {name: _joined(name, parts[name]) for name in {*parts, *_COLUMNS}}
     tables["summary"] = summarise(tables["runs"], tables["scores"])
@@ -111,7 +116,7 @@ def tabulate(
     about_runs = pd.DataFrame(run_notes(tables["runs"], tables["classes"]))
     tables["notes"] = _joined("notes", [failures, *parts["notes"], about_runs])
     for name, table in tables.items():
-        write_csv(table.drop_duplicates() if name == "notes" else table, out / f"{name}.csv")
+        write_csv(table.drop_duplicates() if name in ("notes", "baselines") else table, out / f"{name}.csv")
     described = [pairing.model_dump(exclude={"cells"}) for pairing in pairings.values()]
     write_json(out / STUDY, study | {"pairings": described})
     write_json(out / STATEMENT, read_json(privacy / STATEMENT))

@@ -1,6 +1,7 @@
 """What tables and figures call things."""
 
 import math
+import re
 from typing import Any
 
 from dpsweep.study.names import slug
@@ -20,6 +21,16 @@ _NAMES = {
     "auc": "AUC",
     "tpr_at_1_percent_fpr": "true positives at 1% false positives",
 }
+_BASELINES = {"tfidf": "TF-IDF", "epsilon_0": "no private data"}
+
+
+def baseline_label(baseline: str) -> str:
+    return _BASELINES.get(baseline, baseline)
+
+
+def capitalised(text: str) -> str:
+    """For our own words at the start of a title or heading. Greek symbols and a lone p, r or n stay as they are."""
+    return text[0].upper() + text[1:] if re.match("[a-z]{2}", text) else text
 
 
 def metric_label(metric: str) -> str:

@@ -1,6 +1,7 @@
 """One table, laid out as CSV, Markdown, LaTeX and plain text."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from rich.cells import cell_len
 from dpsweep.files import atomic
 from dpsweep.report.cells import Cell
 from dpsweep.report.formats import write_csv
+from dpsweep.report.labels import capitalised
 
 Row = dict[str, str | Cell]
 
@@ -45,6 +47,7 @@ class Table:
     keys: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     highlights: dict[int, str] = field(default_factory=dict)  # the page's style for some rows, by their index
+    verbatim: Collection[str] = ()  # headings that are the user's text, such as labels
 
     def write(self, folder: Path) -> None:
         write_csv(self.numbers(), folder / f"{self.name}.csv")
@@ -75,12 +78,16 @@ class Table:
     def latex(self) -> str:
         """A box with no float and no packages, so that it fits in any table environment."""
         title, grid, right, notes = self.arrange()
-        lines = [f"% {title}", r"\begin{tabular}{@{}l@{}}"]
+        grid[0] = [heading if heading in self.verbatim else capitalised(heading) for heading in grid[0]]
+        lines = [
+            r"\begin{tabular}{@{}l@{}}",
+            rf"\parbox[b]{{0.9\linewidth}}{{\bfseries\strut {_latex(title)}\strut}} \\",
+        ]
         lines += [rf"\begin{{tabular}}{{{''.join('r' if r else 'l' for r in right)}}}", r"\hline"]
         for index, row in enumerate(grid):
             lines.append(" & ".join(map(_latex, row)) + (r" \\" if index else r" \\ \hline"))
         lines += [r"\hline", r"\end{tabular} \\"]
-        for note in [f"{title}.", *notes]:
+        for note in notes:
             lines.append(rf"\parbox[t]{{0.9\linewidth}}{{\footnotesize\strut {_latex(note)}\strut}} \\")
         return "\n".join([*lines, r"\end{tabular}%", ""])
 

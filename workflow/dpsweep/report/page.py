@@ -11,14 +11,15 @@ from typing import Any
 import jinja2
 
 from dpsweep.files import atomic, read_json
-from dpsweep.report.cost import in_words, majority_score
+from dpsweep.report.cost import in_words
 from dpsweep.report.labels import epsilon_label, file_name
 from dpsweep.report.layout import Table
 from dpsweep.report.notes import Notes
 from dpsweep.report.page_tables import example_table, origin_tables, study_table
 from dpsweep.report.papers.tables import paper_of
-from dpsweep.report.results import Results, distinct, where
+from dpsweep.report.results import TFIDF, Results, distinct, where
 from dpsweep.report.tables import MAKERS
+from dpsweep.report.tradeoffs import tradeoffs
 
 _MOST_ROWS, _MOST_TRADEOFFS = 120, 12
 # Figures of the details are named, not shown, once the page holds this much.
@@ -90,6 +91,13 @@ class Page:
         self._bytes += len(png)
         return Picture(name, f"data:image/png;base64,{base64.b64encode(png).decode()}", width)
 
+    def tasks_with_tradeoffs(self) -> list[str]:
+        found = {task: tradeoffs(self.results, task) for task in self.results.tasks}
+        return [task for task, each in found.items() if each and each.offer_a_choice]
+
+    def has_references(self, task: str) -> bool:
+        return math.isfinite(self.results.baseline(task, TFIDF))
+
     def tasks_with(self, *kinds: str) -> list[str]:
         """The tasks that have a table of one of these kinds."""
         return [task for task in self.results.tasks if self.kinds_of(task, *kinds)]
@@ -102,7 +110,7 @@ class Page:
         return len(set(distinct(scores, "language")) - {"mean"})
 
     def has_baselines(self, task: str) -> bool:
-        return math.isfinite(majority_score(self.results, task))
+        return math.isfinite(self.results.baseline(task, "majority"))
 
     def models(self, task: str) -> list[str]:
         return distinct(where(self.results.runs, task=task), "model")

@@ -30,12 +30,15 @@ def mechanisms_table(results: Results) -> Iterator[Table]:
     mechanisms, rows = results.statement.get("mechanisms", []), []
     variants = any(each["variant"] for each in mechanisms)
     grouped = any(_float(each["group_size"]) > 1 for each in mechanisms)
+    centred = any(each.get("mean_noise_multiplier") for each in mechanisms)
     for each in mechanisms:
         row: Row = {"task": each["task"], "model": each["model"]}
         row |= {"variant": each["variant"] or ""} if variants else {}
         row |= {"record": each["privacy_unit"] or "", "randomness": each["randomness"] or ""}
         row["ε"] = upper_bound(_float(each["epsilon"]))
         row |= {name: number(_float(each[key]), style) for name, (key, style) in _PLAN.items()}
+        if centred:
+            row["noise multiplier of the mean"] = number(_float(each.get("mean_noise_multiplier")), ".4g")
         row |= {f"epsilon by {name}": upper_bound(_float(each[f"epsilon_{name.lower()}"])) for name in ("RDP", "PRV")}
         if grouped:
             row["group size"] = number(_float(each["group_size"]), ",.0f")

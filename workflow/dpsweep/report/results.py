@@ -1,5 +1,6 @@
 """The tidy tables of a study, and the selections and averages that tables and figures share."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,10 @@ COMPRESSION_METRICS = ["precision_at_1", "precision_at_10", "cka", "isoscore", "
 INFLUENCE_METRICS = ["infu", "infu_cosine", "influence_margin"]
 MEMBERSHIP_METRICS = ["auc", "tpr_at_1_percent_fpr"]
 MAX_CLASSES = 30
+POOLED, WRONG_IN_POOL = "(rare classes, pooled)", "(wrong in pool)"
 STATEMENT, STUDY = "statement.json", "study.json"
+# The two references among the baselines. The second has a row for each model.
+TFIDF, UNTRAINED = "tfidf", "epsilon_0"
 
 # Each main metric, with the one that shows a failure which it can hide.
 _COMPANIONS = {
@@ -42,6 +46,9 @@ class Results:
         self.classes = self._read(folder / "classes.csv")
         self.confusion = self._read(folder / "confusion.csv")
         self.baselines = self._read(folder / "baselines.csv")
+        if "model" not in self.baselines:
+            self.baselines["model"] = ""
+        self.intervals = self._read(folder / "intervals.csv")
         self.data = self._read(folder / "data.csv")
         self.labels = self._read(folder / "labels.csv")
         self.notes = self._read(folder / "notes.csv")
@@ -96,6 +103,27 @@ class Results:
         split = split or self.final_split(cell["task"])
         return by_run(where(self.scores, **cell, split=split, language="mean", metric=metric))
 
+    def baseline(self, task: str, name: str, model: str = "") -> float:
+        """Its main score on the final split, or NaN. Only the model at epsilon 0 depends on `model`."""
+        wanted = {"split": self.final_split(task), "metric": self.main_metric(task), "language": "mean"}
+        rows = where(self.baselines, task=task, baseline=name, model=["", model], **wanted)
+        return max(values_of(rows), default=math.nan)
+
+    def interval(self, cell: dict[str, Any]) -> tuple[float, float]:
+        """The bootstrap interval of a cell's mean main score on the final split, or NaNs."""
+        rows = where(
+            self.intervals, **cell, split=self.final_split(cell["task"]), metric=self.main_metric(cell["task"])
+        )
+        return (math.nan, math.nan) if rows.empty else (rows["low"].iloc[0], rows["high"].iloc[0])
+
+    def missed_classes(self, cell: dict[str, Any]) -> tuple[np.ndarray, int]:
+        """How many of the final split's classes have an F1 of zero in each selected run, and how many it has."""
+        rows = where(self.classes, **cell, split=self.final_split(cell["task"]))
+        if rows.empty:
+            return np.empty(0), 0
+        present = rows[rows["support"] > 0]
+        return (present["f1"] == 0).groupby(present["run"]).sum().to_numpy(dtype=float), present["label"].nunique()
+
     def ranked(self, task: str, epsilon: float) -> list[dict[str, Any]]:
         """The cells with this budget, best on validation first."""
         metric, means = self.main_metric(task), []
@@ -128,14 +156,23 @@ class Results:
         if rows.empty:
             return pd.DataFrame()
         everything = where(self.confusion, task=cell["task"], split=self.final_split(cell["task"]))
-        labels = sorted({*everything["gold"], *everything["predicted"]})
+        labels = sorted({*everything["gold"], *everything["predicted"]} - {WRONG_IN_POOL})
+        pooled = WRONG_IN_POOL in set(everything["predicted"])
         if len(labels) > MAX_CLASSES:
-            kept = everything.groupby("gold")["count"].sum().nlargest(MAX_CLASSES - 1).index
+            sizes = everything.groupby("gold")["count"].sum().drop(POOLED, errors="ignore")
+            kept = sorted(sizes.nlargest(MAX_CLASSES - 1).index)
             rest = f"({len(labels) - len(kept)} others)"
-            labels = [*sorted(kept), rest]
-            rows = rows.assign(**{s: rows[s].where(rows[s].isin(kept), rest) for s in ("gold", "predicted")})
+            labels, rows, pooled = [*kept, rest], pool_confusions(rows, kept, rest), True
         counts = rows.groupby(["gold", "predicted"])["count"].sum().unstack(fill_value=0)
-        return counts.reindex(index=labels, columns=labels, fill_value=0) / rows["run"].nunique()
+        columns = [*labels, WRONG_IN_POOL] if pooled else labels
+        return counts.reindex(index=labels, columns=columns, fill_value=0) / rows["run"].nunique()
+
+
+def pool_confusions(rows: pd.DataFrame, kept: list[str], pool: str) -> pd.DataFrame:
+    """With `pool` for every other label. Taking one class of the pool for another stays off the diagonal."""
+    gold, predicted = (rows[side].where(rows[side].isin(kept), pool) for side in ("gold", "predicted"))
+    wrong = (gold == predicted) & (rows["gold"] != rows["predicted"])
+    return rows.assign(gold=gold, predicted=predicted.mask(wrong, WRONG_IN_POOL))
 
 
 def where(frame: pd.DataFrame, **wanted: Any) -> pd.DataFrame:

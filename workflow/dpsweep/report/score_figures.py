@@ -41,7 +41,7 @@ def score_figures(results: Results) -> Iterator[Drawing]:
         entries = {name: styles[name] for name in distinct(scores, "strategy")}
         for ax, (metric, model) in zip(axes, product(metrics, models), strict=True):
             against_budget(ax, where(scores, metric=metric, model=model), results.epsilons(task), "strategy", styles)
-            entries |= reference_lines(ax, where(baselines, metric=metric), "baseline")
+            entries |= reference_lines(ax, where(baselines, metric=metric, model=["", model]), "baseline")
             describe(ax, model, y=metric_label(metric))
         legend(figure, entries)
         data = scores if baselines.empty else pd.concat([scores, baselines])
@@ -139,7 +139,9 @@ def confusion_figures(results: Results) -> Iterator[Drawing]:
             shares = matrix.div(matrix.sum(axis=1), axis=0)
             image = heatmap(ax, shares, 0, 1)
             describe(ax, f"{cell['strategy']}, {budget_label(cell['epsilon'])}")
-            pairs = zip(product(matrix.index, repeat=2), matrix.to_numpy().flat, shares.to_numpy().flat, strict=True)
+            pairs = zip(
+                product(matrix.index, matrix.columns), matrix.to_numpy().flat, shares.to_numpy().flat, strict=True
+            )
             records += [{**cell, "gold": g, "predicted": p, "mean": n, "value": s} for (g, p), n, s in pairs]
         figure.colorbar(image, ax=axes, label="share of the gold class", aspect=40)
         yield Drawing(file_name("confusion", task, model), figure, pd.DataFrame(records))

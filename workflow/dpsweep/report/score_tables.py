@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from dpsweep.report.cells import SPREAD, average, epsilon_cell, estimate, number
-from dpsweep.report.labels import budget_label, file_name, metric_label, setup_label
+from dpsweep.report.labels import baseline_label, budget_label, file_name, metric_label, setup_label
 from dpsweep.report.layout import Row, Table
 from dpsweep.report.notes import Notes
-from dpsweep.report.results import Results, distinct, where
+from dpsweep.report.results import TFIDF, UNTRAINED, Results, distinct, where
 from dpsweep.report.statistics import welch_p
 
 SPLITS = ["validation", "test"]
@@ -27,7 +27,7 @@ def score_tables(results: Results) -> Iterator[Table]:
 def score_table(results: Results, task: str, metric: str, splits: list[str]) -> Table:
     notes, summary = Notes(results), where(results.summary, task=task)
     scores = _lookup(summary, "model", "strategy", "epsilon", "split", "metric", "language")
-    baselines = _lookup(where(results.baselines, task=task), "baseline", "split", "metric", "language")
+    baselines = _lookup(where(results.baselines, task=task), "baseline", "model", "split", "metric", "language")
     lines = _lines(results, task, metric, splits)
     rows = []
     for setup in results.setups(task):
@@ -41,9 +41,9 @@ def score_table(results: Results, task: str, metric: str, splits: list[str]) -> 
                 mean, std, n = (found["mean"], found["std"], found["n"]) if found else (math.nan, math.nan, 0)
                 warnings = notes.on({**setup, "epsilon": epsilon}) if epsilon in tried else []
                 row[budget_label(epsilon)] = estimate(mean, std, int(n), _style(name)).noted(warnings)
-            for baseline in ("majority", "random"):
-                if found := baselines.get((baseline, split, name, language)):
-                    row[baseline] = number(found["value"], _style(name))
+            for baseline, owner in (("majority", ""), ("random", ""), (UNTRAINED, model), (TFIDF, "")):
+                if found := baselines.get((baseline, owner, split, name, language)):
+                    row[baseline_label(baseline)] = number(found["value"], _style(name))
             rows.append(row)
     keys = ["model", "strategy", "split", "metric", "language"]
     title = f"{task}: {metric_label(metric)}{'' if metric == 'loss' else ' in %'}"

@@ -11,20 +11,20 @@ import pandas as pd
 
 from dpsweep.errors import UserError
 from dpsweep.report.formats import read_csv
-from dpsweep.report.results import CELL, distinct, groups, summarise, where
+from dpsweep.report.results import CELL, POOLED, distinct, groups, pool_confusions, summarise, where
 from dpsweep.report.run_notes import audit_notes, run_notes
 
-POOLED = "(rare classes, pooled)"
 _KEYS = "run task model strategy epsilon learning_rate seed variant"
 _ALLOWED = {
     "runs": f"{_KEYS} status selected metric validation_score steps kept_step records sampling_rate noise_multiplier "
     "clip_norm epsilon_spent delta accountant privacy_unit randomness trained_weights seconds_per_epoch device "
-    "older_code untested",
+    "older_code untested batch_size",
     "scores": f"{_KEYS} split language metric value",
     "curves": f"{_KEYS} step language metric value",
     "classes": f"{_KEYS} split label f1 support predictions",
     "confusion": f"{_KEYS} split gold predicted count",
-    "baselines": "task split language baseline metric value",
+    "baselines": "task split language baseline metric value model",
+    "intervals": "task model strategy epsilon split metric low high",
     "data": "task split language examples words",
     "labels": "task split language label count",
     "notes": "task model strategy epsilon note",
@@ -110,7 +110,7 @@ class _Task:
             shown = [language for language in counts.index if language not in small]
             for table in ("data", "scores", "curves", "baselines"):
                 self._drop(table, self._in_split(table, split) & ~self.tables[table]["language"].isin(shown))
-            self._drop_split(split, "fairness")
+            self._drop_split(split, "fairness", "intervals")
             note = f"Languages or subgroups with under {self.min_count} {split} examples are left out."
             if not shown:
                 note = f"The {split} split is left out: it has too few examples in its languages or subgroups."
@@ -138,17 +138,26 @@ class _Task:
         self.tables["runs"] = runs.assign(validation_score=scores.to_numpy())
 
     def _scores_that_count_a_class(self) -> None:
-        """The majority baseline is a class's share of a language; QA also scores each of its two classes."""
+        """Guessing scores what follows from the classes' counts; QA also scores each of its two classes."""
         labels = self.whole["labels"].merge(self.tables["data"][["split", "language"]])
         for split in distinct(labels[labels["count"].between(1, self.min_count - 1)], "split"):
-            dropped = self._drop("baselines", self._in_split("baselines", split))
+            self._round_guessing(split, where(labels, split=split).groupby("language")["count"].sum())
+            note = f"The {split} scores of guessing are rounded to steps of {self.min_count} labels."
+            dropped = False
             for table in ("scores", "curves"):
                 by_class = self.tables[table]["metric"].map(lambda metric: metric.endswith("answerable"))
                 dropped |= self._drop(table, self._in_split(table, split) & by_class.astype(bool))
-            if dropped:
-                self.said.append(
-                    ("baselines", f"The {split} baselines and scores that count a small class are left out.")
-                )
+            self.said.append(("baselines", note + " Scores that count a small class are left out." * dropped))
+
+    def _round_guessing(self, split: str, totals: pd.Series) -> None:
+        """So coarsely that no small count can be worked out. A random guess's accuracy depends on no count."""
+        rows = self.tables["baselines"]
+        counted = (rows["baseline"] == "majority") | ((rows["baseline"] == "random") & (rows["metric"] != "accuracy"))
+        counted &= rows["split"] == split
+        step = self.min_count / rows["language"].map(totals).astype(float)
+        rounded = ((rows["value"] / step).round() * step).clip(upper=1)  # NaN for the mean, which is taken anew.
+        means = rounded.where(counted).groupby([rows["baseline"], rows["metric"]]).transform("mean")
+        self.tables["baselines"] = rows.assign(value=rows["value"].mask(counted, rounded.fillna(means)))
 
     def _small_classes(self) -> None:
         labels = self.tables["labels"]
@@ -176,7 +185,7 @@ class _Task:
         counts = self.tables["confusion"]
         if counts.empty:
             return
-        counts = counts.assign(gold=self._pooled(counts["gold"]), predicted=self._pooled(counts["predicted"]))
+        counts = pool_confusions(counts, self.shown_classes, POOLED)
         counts = counts.groupby([*counts.columns.drop("count")], sort=False, dropna=False)["count"].sum().reset_index()
         self.tables["confusion"] = counts
         if self._drop("confusion", counts.groupby([*CELL, "split"])["count"].transform("min") < self.min_count):

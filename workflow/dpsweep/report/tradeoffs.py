@@ -10,6 +10,7 @@ from dpsweep.report.cells import budget_first, near_one_style, number
 from dpsweep.report.labels import file_name, metric_label
 from dpsweep.report.layout import Table
 from dpsweep.report.notes import Notes
+from dpsweep.report.quality import near_chance
 from dpsweep.report.results import CELL, Results, finite, where
 
 # Less uniform influence is better: a prediction can then be traced to few examples.
@@ -22,6 +23,13 @@ class Tradeoffs:
 
     cells: pd.DataFrame
     measures: list[str]
+
+    @property
+    def offer_a_choice(self) -> bool:
+        """With one score for each budget and no other measure, the table of costs has said it all."""
+        return bool(
+            self.cells["unbeaten"].any() and (len(self.measures) > 1 or self.cells["epsilon"].duplicated().any())
+        )
 
 
 def direction(measure: str) -> str:
@@ -50,8 +58,10 @@ def tradeoffs(results: Results, task: str) -> Tradeoffs | None:
         if len(finite(rows)) and len(joined := cells.merge(_means(finite(rows), name), on=CELL)) == len(cells):
             cells, measures = joined, [*measures, name]
     cells = cells.sort_values("epsilon", kind="stable", ignore_index=True)
-    cells["unbeaten_in_score"] = unbeaten(cells, ["epsilon", metric])
-    cells["unbeaten"] = unbeaten(cells, ["epsilon", *measures])
+    # Guessing needs no budget at all, so it beats a model that is no better.
+    useful = [not near_chance(results, task, score) for score in cells[metric]]
+    cells["unbeaten_in_score"] = unbeaten(cells, ["epsilon", metric]) & useful
+    cells["unbeaten"] = unbeaten(cells, ["epsilon", *measures]) & useful
     return Tradeoffs(cells, measures)
 
 
@@ -80,8 +90,8 @@ def tradeoff_tables(results: Results) -> Iterator[Table]:
         better = ", ".join(f"{direction(name)} {metric_label(name)}" for name in ["epsilon", *found.measures])
         legend = (
             f"Means over the selected runs; the score is in %, on the {results.final_split(task)} split. A row is "
-            f"unbeaten if no other is as good in every measure and better in one. Better means {better}. "
-            "Differences within the variation between runs count too."
+            f"unbeaten if no other is as good in every measure and better in one, and it is not near chance. "
+            f"Better means {better}. Differences within the variation between runs count too."
         )
         highlights = {int(index): "good" for index in np.flatnonzero(found.cells["unbeaten"])}
         keys, footnotes = ["model", "strategy", "ε"], [legend, *notes.general(task)]

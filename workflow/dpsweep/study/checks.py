@@ -1,14 +1,45 @@
 """Settings that are each valid alone but cannot hold together."""
 
+from collections.abc import Iterable
+from itertools import product
+
+from dpsweep.study.automatic import for_strategy
 from dpsweep.study.document import Document
 from dpsweep.study.grid import Pairing
+from dpsweep.study.model import BILSTM
 from dpsweep.study.settings import Windows
 
 _SPECIAL_TOKENS = 4  # The most that a supported tokenizer puts around two texts.
 
 
-def check_pairing(pairing: Pairing, kind: str, document: Document) -> None:
+def _check_head(pairing: Pairing, kind: str, strategy: str, variant: str, document: Document) -> None:
+    settings = pairing.settings
+    training = for_strategy(pairing.trainings[variant], kind, strategy, pairing.model.name == BILSTM)
+
+    def refuse(problem: str, key: str) -> None:
+        in_variant = variant and key in settings.variants[variant].model_fields_set
+        keys = ("variants", variant, key) if in_variant else ("training", key)
+        raise document.error(pairing.keys_of(document, *keys), problem)
+
+    if training.centring and not training.feature_length:
+        refuse("the noisy mean needs features of a known length. Add 'feature_length: 8'.", "centring")
+    if training.feature_length and kind == "classification" and training.pooling != "mean":
+        refuse("only a mean over the tokens can be scaled. Add 'pooling: mean'.", "feature_length")
+    for key in ("learning_rates", "non_private_learning_rates"):
+        if "auto" not in (getattr(settings, key) or ()):
+            continue
+        if training.optimizer == "sgd" and not (strategy == "head" and training.feature_length):
+            problem = "with SGD, 'auto' needs the strategy 'head' and a 'feature_length'. List rates, or use AdamW."
+            raise document.error(pairing.keys_of(document, key), problem)
+        if settings.selection.tune_at and key == "learning_rates":
+            problem = "the rate 'auto' differs between budgets, so none can be reused. Remove one of the two."
+            raise document.error(pairing.keys_of(document, "selection", "tune_at"), problem)
+
+
+def check_pairing(pairing: Pairing, kind: str, strategies: Iterable[str], document: Document) -> None:
     settings, training = pairing.settings, pairing.settings.training
+    for strategy, name in product(strategies, pairing.trainings):
+        _check_head(pairing, kind, strategy, name, document)
 
     def refuse(problem: str, *keys: str) -> None:
         raise document.error(pairing.keys_of(document, *keys), problem)

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from dpsweep.errors import suggest
@@ -52,6 +61,21 @@ def parse_number(value: Any) -> Any:
     except (ValueError, ZeroDivisionError):
         advice = " Use a decimal point, and [a, b] for a list." if "," in text else ""
         raise ValueError(f"'{value}' is not a number.{advice}") from None
+
+
+def number_or(number: Any, *words: str) -> BeforeValidator:
+    """For a union of `number` and `words`, which would else complain of a bad value once for each."""
+
+    def read(value: Any) -> Any:
+        if value in words:
+            return value
+        try:
+            value = parse_number(value)
+        except ValueError as error:
+            raise ValueError(f"{error} Write a number, or {' or '.join(words)}.") from None
+        return TypeAdapter(number).validate_python(value)
+
+    return BeforeValidator(read)
 
 
 def _as_list(value: Any) -> Any:

@@ -1,14 +1,16 @@
 """The runs that a study describes, grouped into cells."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import Literal
 
 from dpsweep.study.document import Document, KeyPath
 from dpsweep.study.model import BILSTM, Model, Study, Task
 from dpsweep.study.names import number, slug
-from dpsweep.study.settings import Settings, Training
+from dpsweep.study.settings import Settings, StatedTraining
 
 MAX_RUNS = 100_000
 _BILSTM_STRATEGIES = ("full", "encoder")
@@ -47,7 +49,7 @@ class Pairing:
         return f"{slug(self.task.name)}_{slug(self.model.display_name)}"
 
     @cached_property
-    def trainings(self) -> dict[str, Training]:
+    def trainings(self) -> dict[str, StatedTraining]:
         """Training settings by variant; the empty name when the study has no variants."""
         base, variants = self.settings.training, self.settings.variants
         return {name: base.overridden_by(variant) for name, variant in variants.items()} or {"": base}
@@ -70,7 +72,7 @@ class Run:
 
     name: str
     seed: int
-    learning_rate: float | None = None
+    learning_rate: float | Literal["auto"] | None = None
     variant: str | None = None
 
 
@@ -141,6 +143,14 @@ def _budgets(pairing: Pairing, document: Document) -> list[Budget]:
     return budgets
 
 
+def in_order(rates: Sequence[float | Literal["auto"]]) -> list[float | Literal["auto"]]:
+    return sorted(rates, key=lambda rate: 0 if rate == "auto" else rate)
+
+
+def _rate_name(rate: float | Literal["auto"]) -> str:
+    return rate if rate == "auto" else number(rate)
+
+
 def _cell(pairing: Pairing, strategy: str, budget: Budget, document: Document, room: int) -> Cell:
     settings = pairing.settings
     name = f"{pairing.name}_{strategy}_{budget.name}"
@@ -157,7 +167,7 @@ def _cell(pairing: Pairing, strategy: str, budget: Budget, document: Document, r
         source = f"{pairing.name}_{strategy}_{Budget(epsilon=tune_at).name}"
         return Cell(name, pairing, strategy, budget, runs, source)
     runs = [
-        Run(f"{name}_lr{number(rate)}_seed{seed}" + (f"_{slug(variant)}" if variant else ""), seed, rate, variant)
-        for rate, variant, seed in product(sorted(rates), sorted(pairing.trainings), seeds)
+        Run(f"{name}_lr{_rate_name(rate)}_seed{seed}" + (f"_{slug(variant)}" if variant else ""), seed, rate, variant)
+        for rate, variant, seed in product(in_order(rates), sorted(pairing.trainings), seeds)
     ]
     return Cell(name, pairing, strategy, budget, runs, None)

@@ -60,6 +60,7 @@ class Model(Settings):
     name: LocalOrName
     label: Name | None = None
     revision: Name | None = None
+    layers: Count | None = None
     vectors: LocalOrName | None = None
     vocabulary: LocalOrName = "google-bert/bert-base-uncased"
     dimensions: Count = 100
@@ -69,6 +70,8 @@ class Model(Settings):
         for key in sorted(self.model_fields_set & {"vectors", "vocabulary", "dimensions"}):
             if self.name != BILSTM:
                 raise key_error(key, f"only the model '{BILSTM}' takes this key. Remove it.")
+        if self.layers and self.name == BILSTM:
+            raise key_error("layers", f"the model '{BILSTM}' always has two. Remove this key.")
         return self
 
     @property
@@ -167,6 +170,7 @@ class Task(Settings):
     labels: Annotated[Some[Name], AfterValidator(_few_enough)] | None = None
     columns: dict[Role, Name] = {}
     models: Models | None = None
+    warm_start: Name | None = None
 
     @field_validator("data", mode="before")
     @classmethod

@@ -1,9 +1,16 @@
 """The settings that a study states and that a task or a model may override."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from dpsweep.errors import suggest
 from dpsweep.study.fields import (
@@ -21,9 +28,14 @@ from dpsweep.study.fields import (
     Some,
     from_name,
     key_error,
+    number_or,
 )
 
 STRATEGIES = ("full", "encoder", "last2", "head", "lstm-head", "bias", "lora")
+# Left out of a run's record at their defaults, so that the runs made before these keys existed stay up to date.
+_ADDED_KEYS = ("pooling", "feature_length", "centring", "head_start", "evaluate_at")
+
+Rate = Annotated[Positive | Literal["auto"], number_or(Positive, "auto")]
 
 
 def top_layers(strategy: str) -> int | None:
@@ -48,6 +60,8 @@ class Windows(Section):
 
 
 class Training(Windows):
+    """The settings of one run."""
+
     epochs: Positive = 10.0
     steps: Count | None = None
     batch_size: Count = 96
@@ -61,10 +75,28 @@ class Training(Windows):
     dropout: Fraction | None = None
     precision: Literal["float32", "tf32", "bf16"] = "float32"
     evaluate_every: Count | None = None
+    evaluate_at: Several[Count] = []
     keep: Literal["last", "best"] = "last"
     max_answer_length: Count = 30
     lstm_size: Count = 256
     lora_rank: Count = 8
+    pooling: Literal["first", "mean"] = "first"
+    feature_length: Positive | None = None
+    centring: Annotated[Fraction, Field(le=0.5)] = 0.0
+    head_start: Literal["random", "zero", "labels"] = "random"
+
+    @model_serializer(mode="wrap")
+    def _without_unused_additions(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unused = {key for key in _ADDED_KEYS if getattr(self, key) == Training.model_fields[key].default}
+        return {key: value for key, value in dump(self).items() if key not in unused}
+
+
+class StatedTraining(Training):
+    """As a study states them. `study/automatic.py` puts values in place of the words."""
+
+    steps: Annotated[Count | Literal["auto"], number_or(Count, "auto")] | None = None  # type: ignore[assignment]
+    batch_size: Annotated[Count | Literal["auto", "full"], number_or(Count, "auto", "full")] = 96  # type: ignore[assignment]
+    optimizer: Literal["adamw", "adam", "sgd", "auto"] = "adamw"  # type: ignore[assignment]
 
     def overridden_by(self, other: Section) -> Self:
         merged = super().overridden_by(other)
@@ -119,6 +151,13 @@ class RetrievalCurve(Section):
     layer: Natural = 8
 
 
+class Alignment(Section):
+    corpus: NamedCorpus
+    layer: Natural = 8
+    weight: Positive = 0.1
+    pairs: Annotated[Count, Field(ge=2, le=1024)] = 32
+
+
 class Influence(Section):
     checkpoints: Count = 3
     every: Count = 100
@@ -139,18 +178,20 @@ class Settings(Section):
     strategies: Some[Annotated[str, AfterValidator(_known_strategy)]] | None = None
     epsilons: Several[Epsilon] = []
     noise_multipliers: Several[Positive] = []
-    learning_rates: Some[Positive] | None = None
-    non_private_learning_rates: Some[Positive] | None = None
+    learning_rates: Some[Rate] | None = None
+    non_private_learning_rates: Some[Rate] | None = None
     seeds: Some[Natural] = [1]
-    variants: dict[Name, Training] = {}
-    training: Training = Training()
+    variants: dict[Name, StatedTraining] = {}
+    training: StatedTraining = StatedTraining()
     privacy: Privacy = Privacy()
     selection: Selection = Selection()
     compression: Compression | None = None
     retrieval_curve: RetrievalCurve | None = None
+    alignment: Alignment | None = None
     influence: Influence | None = None
     audit: Audit | None = None
     fairness: bool = True
+    references: bool = True
 
     def overridden_by(self, other: Section) -> Self:
         merged = super().overridden_by(other)

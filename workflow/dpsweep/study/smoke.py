@@ -4,15 +4,22 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from dpsweep.study.grid import Pairing
+from dpsweep.study.grid import Pairing, in_order
 from dpsweep.study.model import SPLITS
-from dpsweep.study.settings import Corpus, Training
+from dpsweep.study.settings import Corpus, StatedTraining
 
 _EXAMPLES = 24
 
 
-def _brief(training: Training) -> Training:
-    short = {"steps": 2, "batch_size": min(training.batch_size, 4), "warmup_steps": 0, "evaluate_every": None}
+def _brief(training: StatedTraining) -> StatedTraining:
+    batch_size = min(training.batch_size, 4) if isinstance(training.batch_size, int) else "full"
+    short: dict[str, Any] = {
+        "steps": 2,
+        "batch_size": batch_size,
+        "warmup_steps": 0,
+        "evaluate_every": None,
+        "evaluate_at": [],
+    }
     return training.model_copy(update=short)
 
 
@@ -34,12 +41,14 @@ def cut_down(pairing: Pairing) -> Pairing:
         "selection": settings.selection.model_copy(update={"tune_at": None}),
     }
     for key in ("learning_rates", "non_private_learning_rates"):
-        changes[key] = sorted(getattr(settings, key) or ())[:1] or None
+        changes[key] = in_order(getattr(settings, key) or ())[:1] or None
     if compression := settings.compression:
         corpora = [_few_sentences(corpus) for corpus in compression.corpora or ()]
         changes["compression"] = compression.model_copy(update={"corpora": corpora})
     if curve := settings.retrieval_curve:
         changes["retrieval_curve"] = curve.model_copy(update={"corpus": _few_sentences(curve.corpus)})
+    if alignment := settings.alignment:
+        changes["alignment"] = alignment.model_copy(update={"corpus": _few_sentences(alignment.corpus)})
     if influence := settings.influence:
         queries = 2 if influence.test_examples or influence.test_ids else 0
         few = {"tuples": min(influence.tuples, 2), "test_examples": queries, "test_ids": [], "candidates": 8}

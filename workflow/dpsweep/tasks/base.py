@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import pandas as pd
 
+from dpsweep.metrics.bootstrap import Tally
 from dpsweep.metrics.scores import accuracy, confusion_matrix, macro_f1
 from dpsweep.study.settings import Training, Windows
 from dpsweep.tasks.inputs import Input, Inputs
@@ -15,6 +16,11 @@ from dpsweep.tasks.tokenizer import Tokenizer
 
 # Where a head reads: a label per marked token, one label per input, or a start and an end among the tokens.
 Readout = Literal["tokens", "sequence", "span"]
+
+
+def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
+    powers = np.exp(logits - logits.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
 
 
 @dataclass
@@ -51,6 +57,12 @@ class TaskKind(ABC):
         """One prediction per example, from each input's logits."""
 
     @abstractmethod
+    def certainty(
+        self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
+    ) -> dict[str, list[Any]]:
+        """For each prediction its `confidence`, and if the task has labels the `probabilities` of all, in order."""
+
+    @abstractmethod
     def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
         """Unlabelled examples in the shape that `encode` takes."""
 
@@ -73,6 +85,16 @@ class TaskKind(ABC):
     def score(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, float]:
         confusion = self.confusion(examples, predictions)
         return {"accuracy": accuracy(confusion), "macro_f1": macro_f1(confusion)}
+
+    def tallies(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, Tally]:
+        """Each of `metrics` in the form that can be resampled."""
+        gold, predicted = (np.array(self.label_ids(side), dtype=int) for side in self.outcomes(examples, predictions))
+        sizes = self.loss_weights(examples).astype(int)
+        owners = np.repeat(np.arange(len(examples)), sizes)
+        return {
+            "accuracy": Tally.ratio(np.bincount(owners, gold == predicted), sizes),
+            "macro_f1": Tally.macro_f1(owners, gold, predicted, len(self.classes)),
+        }
 
     def label_ids(self, labels: Iterable[str]) -> list[int]:
         ids = {label: index for index, label in enumerate(self.classes)}

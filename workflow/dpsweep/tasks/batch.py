@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dpsweep.gradients.segments import Segments, to_device
-from dpsweep.tasks.inputs import Inputs, gather_ranges
+from dpsweep.tasks.inputs import Inputs, bounds_of, gather_ranges
 
 
 @dataclass
@@ -48,16 +48,23 @@ class Batch:
         )
 
 
+def over_groups(how: np.ufunc, values: np.ndarray, groups: Sequence[np.ndarray]) -> np.ndarray:
+    """Each group's `values`, reduced. A full batch has too many groups to take them one by one."""
+    if not groups:
+        return values[:0]
+    return how.reduceat(values[np.concatenate(groups)], bounds_of([len(group) for group in groups])[:-1])
+
+
 def micro_batches(groups: Sequence[np.ndarray], lengths: np.ndarray, budget: int) -> Iterator[list[np.ndarray]]:
     """Groups of inputs, longest first, in lots of at most `budget` tokens. A larger group comes alone.
 
     Attention pads to the longest input and norms to the longest group, so the padded sizes are what counts.
     """
-    sizes = [(int(lengths[group].sum()), int(lengths[group].max())) for group in groups]
+    totals, longests = (over_groups(how, lengths, groups).tolist() for how in (np.add, np.maximum))
     lot: list[np.ndarray] = []
     inputs = longest_input = longest_group = 0
-    for index in sorted(range(len(groups)), key=lambda index: -sizes[index][0]):
-        group, (total, longest) = groups[index], sizes[index]
+    for index in sorted(range(len(groups)), key=totals.__getitem__, reverse=True):
+        group, total, longest = groups[index], totals[index], longests[index]
         padded = max((inputs + len(group)) * max(longest_input, longest), (len(lot) + 1) * longest_group)
         if lot and padded > budget:
             yield lot

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dpsweep.study.settings import Training, Windows
-from dpsweep.tasks.base import TaskKind
+from dpsweep.tasks.base import TaskKind, softmax
 from dpsweep.tasks.inputs import Input, Inputs
 from dpsweep.tasks.tokenizer import Tokenizer
 
@@ -33,6 +33,12 @@ def _windows(texts: list[list[int]], kept: list[list[int]], stride: int) -> tupl
     return [beside_the_other(whole[begin : begin + size]) for begin in begins], beside_the_other(whole) != texts
 
 
+def _mean_logits(inputs: Inputs, logits: Sequence[np.ndarray]) -> np.ndarray:
+    """Over each text's windows. The best of them is also the best mean log-probability."""
+    windows = np.diff(inputs.example_bounds).astype(np.float32)
+    return np.add.reduceat(np.concatenate(logits), inputs.example_bounds[:-1]) / windows[:, None]
+
+
 class Classification(TaskKind):
     readout = "sequence"
 
@@ -55,9 +61,13 @@ class Classification(TaskKind):
     def decode(
         self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
     ) -> list[Any]:
-        # The best sum of the windows' logits is also their best mean log-probability.
-        pooled = np.add.reduceat(np.concatenate(logits), inputs.example_bounds[:-1])
-        return [self.labels[best] for best in pooled.argmax(1)]
+        return [self.labels[best] for best in _mean_logits(inputs, logits).argmax(1)]
+
+    def certainty(
+        self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
+    ) -> dict[str, list[Any]]:
+        probabilities = softmax(_mean_logits(inputs, logits))
+        return {"confidence": probabilities.max(1).tolist(), "probabilities": list(probabilities)}
 
     def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
         return examples.assign(label=self.labels[0])

@@ -1,21 +1,23 @@
 """Extractive question answering over sliding windows. A question with all its windows is one example."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dpsweep.metrics.answers import exact_match, token_f1
+from dpsweep.metrics.bootstrap import Tally
 from dpsweep.study.settings import Training, Windows
-from dpsweep.tasks.base import TaskKind
+from dpsweep.tasks.base import TaskKind, softmax
 from dpsweep.tasks.inputs import Input, Inputs
 from dpsweep.tasks.tokenizer import Tokenizer
 
 ANSWERABLE, UNANSWERABLE = "answerable", "unanswerable"
 _CANDIDATES = 10
 _OUTSIDE = (-1, -1)
+_SCORERS = {"exact_match": exact_match, "token_f1": token_f1}
 
 
 def _answer_tokens(offsets: Sequence[tuple[int, int]], answers: Sequence[str], starts: Sequence[int]) -> range:
@@ -27,17 +29,23 @@ def _answer_tokens(offsets: Sequence[tuple[int, int]], answers: Sequence[str], s
     return range(touched[0], touched[-1] + 1) if touched else range(0)
 
 
-def _best_span(logits: np.ndarray, spans: np.ndarray, max_tokens: int) -> tuple[float, int, int]:
-    """Score, first character and end of the best pair among the likeliest starts and ends in the passage."""
+def _best_span(logits: np.ndarray, spans: np.ndarray, max_tokens: int) -> tuple[float, int, int, float]:
+    """Score, first character, end and probability of the best pair among the passage's likeliest starts and ends."""
+    chances = softmax(logits, axis=0)
     passage = np.flatnonzero(spans[:, 0] >= 0)
     starts, ends = (passage[np.argsort(-logits[passage, side], kind="stable")[:_CANDIDATES]] for side in (0, 1))
     candidates = [
-        (float(logits[start, 0] + logits[end, 1]), int(spans[start, 0]), int(spans[end, 1]))
+        (
+            float(logits[start, 0] + logits[end, 1]),
+            int(spans[start, 0]),
+            int(spans[end, 1]),
+            chances[start, 0] * chances[end, 1],
+        )
         for start in starts
         for end in ends
         if start <= end < start + max_tokens
     ]
-    return max(candidates, default=(-math.inf, 0, 0))
+    return max(candidates, default=(-math.inf, 0, 0, 0.0))
 
 
 class QuestionAnswering(TaskKind):
@@ -78,19 +86,31 @@ class QuestionAnswering(TaskKind):
             encoded.append(inputs)
         return encoded
 
+    def _answers(
+        self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
+    ) -> Iterator[tuple[str, float]]:
+        """Each with the probability of its start and its end, in the window that decided."""
+        spans = np.split(inputs.spans, inputs.token_bounds[1:-1])
+        for example, context in enumerate(examples["context"]):
+            windows = inputs.of_example(example)
+            longest = settings.max_answer_length
+            score, begin, end, chance = max(_best_span(logits[index], spans[index], longest) for index in windows)
+            # Most windows rightly see no answer, so only the one that is least sure of that counts.
+            least_sure = min((logits[index] for index in windows), key=lambda window: window[0].sum())
+            if UNANSWERABLE in self.labels and least_sure[0].sum() > score:
+                yield "", float(softmax(least_sure, axis=0)[0].prod())
+            else:
+                yield context[begin:end].strip(), float(chance)
+
     def decode(
         self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
     ) -> list[Any]:
-        spans = np.split(inputs.spans, inputs.token_bounds[1:-1])
-        predictions = []
-        for example, context in enumerate(examples["context"]):
-            windows = inputs.of_example(example)
-            score, begin, end = max(_best_span(logits[i], spans[i], settings.max_answer_length) for i in windows)
-            # Most windows rightly see no answer, so only the one that is least sure of that counts.
-            no_answer = min(logits[index][0].sum() for index in windows)
-            declined = UNANSWERABLE in self.labels and no_answer > score
-            predictions.append("" if declined else context[begin:end].strip())
-        return predictions
+        return [answer for answer, _ in self._answers(examples, inputs, logits, settings)]
+
+    def certainty(
+        self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
+    ) -> dict[str, list[Any]]:
+        return {"confidence": [chance for _, chance in self._answers(examples, inputs, logits, settings)]}
 
     def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
         return examples.assign(answers=[[]] * len(examples), answer_starts=[[]] * len(examples))
@@ -113,7 +133,11 @@ class QuestionAnswering(TaskKind):
         answerable = np.array([bool(each) for each in answers])
         parts = {"": np.ones_like(answerable), f"_{ANSWERABLE}": answerable, f"_{UNANSWERABLE}": ~answerable}
         scores: dict[str, float] = {}
-        for name, metric in (("exact_match", exact_match), ("token_f1", token_f1)):
+        for name, metric in _SCORERS.items():
             values = np.array([metric(*pair) for pair in zip(predictions, answers, strict=True)])
             scores |= {name + suffix: float(values[part].mean()) for suffix, part in parts.items() if part.any()}
         return scores
+
+    def tallies(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, Tally]:
+        answers, ones = [list(each) for each in examples["answers"]], np.ones(len(examples))
+        return {name: Tally.ratio(list(map(metric, predictions, answers)), ones) for name, metric in _SCORERS.items()}

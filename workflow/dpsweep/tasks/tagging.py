@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpsweep.metrics.scores import entity_f1
+from dpsweep.metrics.bootstrap import Tally
+from dpsweep.metrics.scores import entity_counts, entity_f1
 from dpsweep.study.settings import Training, Windows
-from dpsweep.tasks.base import TaskKind
+from dpsweep.tasks.base import TaskKind, softmax
 from dpsweep.tasks.inputs import Input, Inputs
 from dpsweep.tasks.tokenizer import Tokenizer
 
@@ -56,6 +57,16 @@ class Tagging(TaskKind):
             for example in range(inputs.examples)
         ]
 
+    def certainty(
+        self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
+    ) -> dict[str, list[Any]]:
+        starts = inputs.target_bounds[inputs.example_bounds[1:-1]]
+        sentences = np.split(softmax(np.concatenate(logits)), starts)
+        return {
+            "confidence": [words.max(1).tolist() for words in sentences],
+            "probabilities": [list(words) for words in sentences],
+        }
+
     def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
         return examples.assign(tags=[self.labels[:1] * len(words) for words in examples["words"]])
 
@@ -73,3 +84,10 @@ class Tagging(TaskKind):
         if self.entities:
             scores["entity_f1"] = entity_f1(list(map(list, examples["tags"])), list(map(list, predictions)))
         return scores
+
+    def tallies(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, Tally]:
+        tallies = super().tallies(examples, predictions)
+        if self.entities:
+            correct, total = np.array(list(map(entity_counts, examples["tags"], predictions))).T
+            tallies["entity_f1"] = Tally.ratio(2 * correct, total)
+        return tallies

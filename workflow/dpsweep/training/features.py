@@ -6,6 +6,7 @@ Text can be recovered from it, so the files are owner-only and live in the cache
 import logging
 import shutil
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -40,11 +41,9 @@ class Feed:
         inputs = Inputs.load(folder)
         if not network.cut:  # The embeddings alone cost less to compute than to read.
             return cls(inputs, runtime)
-        first_only = network.reads_first_token_only
-        bounds = np.arange(len(inputs) + 1) if first_only else inputs.token_bounds
-        shape = network.encoder.shape
-        model = [pretrained.description, code_digest("dpsweep.models.network")]
-        key = hash_value([hash_file(folder / FILE_NAME), model, network.cut, first_only, runtime.precision])
+        bounds, shape = feature_bounds(inputs, network), network.encoder.shape
+        model = [pretrained.description, code_digest("dpsweep.models.network"), network.cut, network.frozen_pooling]
+        key = hash_value([hash_file(folder / FILE_NAME), model, runtime.precision])
         path = compute.cache_dir / "features" / f"{key}.float32"
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         size = int(bounds[-1]) * shape.hidden_size * 4
@@ -58,12 +57,21 @@ class Feed:
                 runtime.within_memory(lambda: _write(path, size, inputs, bounds, network, runtime))
             return cls(inputs, runtime, np.memmap(path, np.float32, "r").reshape(-1, shape.hidden_size), bounds)
 
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """What each input takes of a micro-batch: its tokens, or one row if it is pooled and cached."""
+        return self.inputs.lengths if self.feature_bounds is None else np.diff(self.feature_bounds)
+
     def batch(self, indices: np.ndarray, shares: np.ndarray | None = None) -> Batch:
         batch = Batch.of(self.inputs, indices, self.runtime.device, shares)
         if self.features is not None and self.feature_bounds is not None:
             rows = np.asarray(self.features[gather_ranges(self.feature_bounds, indices)])
             batch.features = to_device(rows, self.runtime.device)
         return batch
+
+
+def feature_bounds(inputs: Inputs, network: Network) -> np.ndarray:
+    return np.arange(len(inputs) + 1) if network.frozen_pooling else inputs.token_bounds
 
 
 def _has_room(folder: Path, size: int, limit: float) -> bool:

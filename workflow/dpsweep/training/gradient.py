@@ -16,7 +16,7 @@ from dpsweep.privacy.clipping import add_clipped, add_clipped_record
 from dpsweep.privacy.noise import fill_with_noise
 from dpsweep.privacy.plan import PrivacyPlan
 from dpsweep.randomness import Randomness
-from dpsweep.tasks.batch import input_batches, micro_batches
+from dpsweep.tasks.batch import input_batches, micro_batches, over_groups
 from dpsweep.tasks.inputs import Records
 from dpsweep.tasks.losses import target_losses
 from dpsweep.training.features import Feed
@@ -42,7 +42,7 @@ class Gradients:
         runtime, lengths = self.feed.runtime, self.feed.inputs.lengths
         batch = self.feed.batch(np.concatenate(groups), self.records.example_shares)
         tape = Tape(
-            tokens=Segments(np.array([lengths[group].sum() for group in groups]), runtime.device),
+            tokens=Segments(over_groups(np.add, lengths, groups), runtime.device),
             inputs=Segments(np.array([len(group) for group in groups]), runtime.device),
         )
         dropout = training_dropout(self.randomness, step, batch.indices, batch.tokens) if self.randomness else Dropout()
@@ -57,7 +57,7 @@ class Gradients:
 
     def _accumulate(self, indices: np.ndarray, step: int, buffer: GradientBuffer) -> None:
         buffer.flat.zero_()
-        for part in input_batches(indices, self.feed.inputs.lengths, self.feed.runtime.tokens):
+        for part in input_batches(indices, self.feed.rows, self.feed.runtime.tokens):
             self.backward([part], step, buffer.add)
 
     def private(self, sample: np.ndarray, step: int, plan: PrivacyPlan) -> None:
@@ -66,7 +66,7 @@ class Gradients:
             raise ValueError("a private step needs randomness")
         scale = 1 / plan.batch_size
         fill_with_noise(self.total.flat, plan.noise_deviation * scale, self.randomness, step)
-        lengths, budget = self.feed.inputs.lengths, self.feed.runtime.tokens
+        lengths, budget = self.feed.rows, self.feed.runtime.tokens
         for groups in micro_batches([self.records.inputs_of(record) for record in sample], lengths, budget):
             largest = groups[0]
             if len(largest) > 1 and len(largest) * lengths[largest].max() > budget:

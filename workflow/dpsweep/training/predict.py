@@ -23,7 +23,7 @@ def logits_and_losses(network: Network, feed: Feed) -> tuple[list[np.ndarray], n
     logits: dict[int, np.ndarray] = {}
     losses = np.zeros(len(inputs))
     progress = Progress("predicting: input", len(inputs), whole_job=False)
-    for indices in input_batches(np.arange(len(inputs)), inputs.lengths, runtime.tokens):
+    for indices in input_batches(np.arange(len(inputs)), feed.rows, runtime.tokens):
         batch = feed.batch(indices)
         with runtime.autocast():
             output = network(batch, Tape(), Dropout())
@@ -39,4 +39,5 @@ def logits_and_losses(network: Network, feed: Feed) -> tuple[list[np.ndarray], n
 def predict(network: Network, feed: Feed, split: Split, settings: Training) -> pd.DataFrame:
     logits, losses = feed.runtime.within_memory(lambda: logits_and_losses(network, feed))
     predictions = split.task.decode(split.examples, feed.inputs, logits, settings)
-    return split.examples[["id", "language"]].assign(prediction=predictions, loss=losses)
+    certainty = split.task.certainty(split.examples, feed.inputs, logits, settings)
+    return split.examples[["id", "language"]].assign(prediction=predictions, loss=losses, **certainty)

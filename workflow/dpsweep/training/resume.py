@@ -26,7 +26,7 @@ class History:
 
 def save_state(path: Path, trainer: Trainer, history: History, best: dict[str, Tensor]) -> None:
     """The optimizer's moments can give single noisy updates away, so only the owner may read the file."""
-    tensors: dict[str, Tensor] = {f"weights/{name}": value for name, value in trainer.network.trainable.items()}
+    tensors: dict[str, Tensor] = {f"weights/{name}": value for name, value in trainer.network.learnt.items()}
     tensors |= {f"best/{name}": value for name, value in best.items()}
     tensors |= {f"moments/{index}": each.flat for index, each in enumerate(trainer.optimizer.moments)}
     metadata = {"step": str(trainer.step), "history": json.dumps(vars(history))}
@@ -40,7 +40,7 @@ def restore_state(path: Path, trainer: Trainer) -> tuple[History, dict[str, Tens
     for key, value in load_file(path).items():
         part, name = key.split("/")
         parts[part][name] = value
-    trainer.network.load_state_dict(parts["weights"], strict=False)
+    trainer.network.restore(parts["weights"])
     for index, moment in enumerate(trainer.optimizer.moments):
         moment.flat.copy_(parts["moments"][str(index)])
     with safe_open(path, "pt") as file:

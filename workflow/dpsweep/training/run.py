@@ -21,7 +21,7 @@ PREDICTIONS = "predictions.parquet"
 class Choice(BaseModel):
     """What is tuned."""
 
-    learning_rate: float
+    learning_rate: float | Literal["auto"]
     variant: str
 
 
@@ -40,9 +40,11 @@ class Validation(BaseModel):
     scores: dict[str, dict[str, float]]
 
 
-class RunRecord(Choice):
+class RunRecord(BaseModel):
     """`checkpoints` gives the learning rate of each step whose weights were kept for influence."""
 
+    learning_rate: float
+    variant: str
     status: Literal["done", "diverged"]
     kind: str
     strategy: str

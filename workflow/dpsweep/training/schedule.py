@@ -24,9 +24,10 @@ def rate_factor(settings: Training, step: int, steps: int) -> float:
 
 
 def evaluation_steps(settings: Training, records: int, steps: int) -> set[int]:
-    """Every `evaluate_every` steps, or else at the end of each epoch, and at the last step."""
-    if settings.evaluate_every:
-        return {*range(settings.evaluate_every, steps, settings.evaluate_every), steps}
+    """The steps that the settings name, or else the end of each epoch; and always the last step."""
+    if settings.evaluate_every or settings.evaluate_at:
+        every = settings.evaluate_every or steps
+        return {*range(every, steps, every), *(step for step in settings.evaluate_at if step < steps), steps}
     epochs = range(1, steps * settings.batch_size // records + 1)
     return {steps_for(epoch, records, settings.batch_size) for epoch in epochs} | {steps}
 

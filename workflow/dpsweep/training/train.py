@@ -10,17 +10,22 @@ from dpsweep.models.source import ModelSource
 from dpsweep.models.store import Pretrained, save_trained
 from dpsweep.privacy.ledger import Account
 from dpsweep.randomness import Randomness
+from dpsweep.study.automatic import for_records
 from dpsweep.study.model import Compute
-from dpsweep.study.settings import Training
+from dpsweep.study.settings import Alignment, StatedTraining
 from dpsweep.tasks.inputs import Inputs, Records
 from dpsweep.tasks.split import MEAN, Split, load_task, selection_metric
+from dpsweep.tasks.tokenizer import Tokenizer
 from dpsweep.training import run
+from dpsweep.training.alignment import Aligner
 from dpsweep.training.device import open_runtime
 from dpsweep.training.features import Feed
 from dpsweep.training.loop import Loop
 from dpsweep.training.pooling import pool
-from dpsweep.training.schedule import checkpoint_steps, evaluation_steps
+from dpsweep.training.rates import automatic_rate, name_pace
+from dpsweep.training.schedule import checkpoint_steps, evaluation_steps, total_steps
 from dpsweep.training.secret import KEY, kept_secret, ledger_id
+from dpsweep.training.start import centre, embedded_names
 from dpsweep.training.trainer import Trainer
 
 _log = logging.getLogger("dpsweep")
@@ -31,7 +36,7 @@ def train(
     kind: str,
     strategy: str,
     seed: int,
-    variants: dict[str, Training],
+    variants: dict[str, StatedTraining],
     unit: str,
     source: ModelSource,
     compute: Compute,
@@ -46,6 +51,9 @@ def train(
     checkpoints: tuple[int, int] | None = None,
     curve_layer: int = 0,
     curve_corpus: Path | None = None,
+    alignment: Alignment | None = None,
+    alignment_corpus: Path | None = None,
+    shown_metric: str | None = None,
     account: Account | None = None,
     name: str = "",
 ) -> str:
@@ -53,19 +61,22 @@ def train(
 
     `plans` holds the privacy plan of each variant, and is empty without privacy.
     `checkpoints` is how many to keep and how many steps apart. Sentences of `curve_corpus` are pooled at every
-    evaluation. With secret randomness, the run is charged to `account` under `name`.
+    evaluation. `metric` chooses the best step, and `shown_metric` is only printed. With secret randomness, the run
+    is charged to `account` under `name`.
     """
     if choice is None:
         assert tuned is not None
         choice = run.Choice(**read_json(tuned / "choice.json"))
-    settings, task = variants[choice.variant], load_task(kind, data["train"])
+    task = load_task(kind, data["train"])
+    owners = Split.load(task, data["train"]).records(unit)
+    settings = for_records(variants[choice.variant], int(owners.max()) + 1)
     validation, pretrained = Split.load(task, data["validation"]), Pretrained(model, source, compute.cache_dir)
     guarantee = run.Guarantee(**read_json(plans[choice.variant] / run.GUARANTEE)) if plans else None
     state = out / run.RESUME
     with open_runtime(compute, settings.precision) as runtime:
         network = pretrained.network(task, strategy, settings, seed).to(runtime.device)
         feeds = {split: Feed.open(encoded[split], network, pretrained, runtime, compute) for split in encoded}
-        records = Records.of(feeds["train"].inputs, Split.load(task, data["train"]).records(unit))
+        records = Records.of(feeds["train"].inputs, owners)
         plan = guarantee.plan if guarantee else None
         randomness, entry = Randomness.seeded(seed), None
         if guarantee and guarantee.randomness == "secret":
@@ -73,7 +84,18 @@ def train(
             randomness = kept_secret(out)
             entry = ledger_id(randomness)
             account.charge(account.entry(entry, name, account.marks(data["train"]), guarantee.plan.mechanism))
-        trainer = Trainer(network, feeds["train"], records, settings, choice.learning_rate, plan, randomness)
+        if settings.centring and not state.exists():
+            centre(network, feeds["train"], records, plan, randomness)
+        if network.names is not None and not state.exists():
+            names = embedded_names(network, task.labels, Tokenizer(model), settings.max_length, runtime)
+            network.names.describe(names, name_pace(kind, task.outputs, plan))
+        rate = choice.learning_rate
+        if rate == "auto":
+            rate = automatic_rate(settings, kind, strategy, task.outputs, total_steps(settings, len(records)), plan)
+        aligner = (
+            Aligner(network, alignment_corpus, alignment, runtime, seed) if alignment and alignment_corpus else None
+        )
+        trainer = Trainer(network, feeds["train"], records, settings, rate, plan, randomness, aligner)
         evaluations = evaluation_steps(settings, len(records), trainer.steps)
         kept = checkpoint_steps(*checkpoints, trainer.steps) if checkpoints else []
 
@@ -84,14 +106,15 @@ def train(
                 pooled, _ = pool(network.encoder, Inputs.load(curve_corpus), [curve_layer], runtime)
                 save_file({str(curve_layer): pooled[curve_layer]}, run.pooled_file(out, step))
 
-        metric, minutes = selection_metric(task, metric), compute.save_every_minutes
+        metric, minutes = selection_metric(task, metric or shown_metric), compute.save_every_minutes
         loop = Loop(trainer, validation, feeds["validation"], evaluations, metric, state, minutes, after_step)
         if done := loop.run():
             save_trained(network, out / run.WEIGHTS)
             loop.predictions().to_parquet(out / run.PREDICTIONS)
         epochs = trainer.step * settings.batch_size / len(records)
         record = run.RunRecord(
-            **choice.model_dump(),
+            learning_rate=rate,
+            variant=choice.variant,
             status="done" if done else "diverged",
             kind=kind,
             strategy=strategy,

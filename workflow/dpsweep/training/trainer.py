@@ -6,6 +6,7 @@ from dpsweep.privacy.sampling import poisson_sample, shuffled_sample
 from dpsweep.randomness import Randomness
 from dpsweep.study.settings import Training
 from dpsweep.tasks.inputs import Records
+from dpsweep.training.alignment import Aligner
 from dpsweep.training.features import Feed
 from dpsweep.training.gradient import Gradients
 from dpsweep.training.optimizer import Optimizer
@@ -24,11 +25,13 @@ class Trainer:
         learning_rate: float,
         plan: PrivacyPlan | None,
         randomness: Randomness,
+        aligner: Aligner | None = None,
     ) -> None:
         self.network, self.settings, self.learning_rate, self.plan = network, settings, learning_rate, plan
-        self.randomness = randomness
+        self.randomness, self.aligner = randomness, aligner
         self.steps = total_steps(settings, len(records))
-        if plan and (plan.records, plan.batch_size, plan.steps) != (len(records), settings.batch_size, self.steps):
+        wanted = (len(records), settings.batch_size, self.steps, not settings.centring)
+        if plan and (plan.records, plan.batch_size, plan.steps, plan.mean_noise_multiplier is None) != wanted:
             raise ValueError("the privacy plan was made for other data or settings")
         self.step = 0
         self.gradients = Gradients(network, feed, records, randomness)
@@ -50,6 +53,8 @@ class Trainer:
             sample = shuffled_sample(len(gradients.records), self.settings.batch_size, self.randomness, self.step)
             if not retrying(lambda: gradients.plain(sample, step, self.settings.clip_norm)).isfinite():
                 return False
+        if self.aligner is not None:
+            self.aligner.add_to(gradients.total, step, self.settings.clip_norm)
         self.optimizer.update(step, self.rate_at(step))
         self.step = step
         return True

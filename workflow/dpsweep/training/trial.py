@@ -23,7 +23,7 @@ from dpsweep.tasks.inputs import Inputs, Records
 from dpsweep.tasks.split import Split
 from dpsweep.tasks.tokenizer import Tokenizer
 from dpsweep.training.device import Runtime, open_runtime
-from dpsweep.training.features import Feed
+from dpsweep.training.features import Feed, feature_bounds
 from dpsweep.training.gradient import Gradients
 from dpsweep.training.optimizer import Optimizer
 from dpsweep.training.predict import logits_and_losses
@@ -99,7 +99,7 @@ def measure_speed(
             with runtime.autocast():
                 frozen = _seconds(runtime, lambda: network.frozen_features(batch))
                 feed.features = network.frozen_features(batch).float().cpu().numpy()
-            feed.feature_bounds = np.arange(len(inputs) + 1) if network.reads_first_token_only else inputs.token_bounds
+            feed.feature_bounds = feature_bounds(inputs, network)
         gradients = Gradients(network, feed, Records.of(inputs), Randomness.seeded(0))
         optimizer = Optimizer(list(network.trainable.values()), gradients.total, settings)
         plan, everyone = PrivacyPlan(inputs.examples, 1, 1, 1.0, 1.0, 1e-5), np.arange(inputs.examples)

@@ -1,0 +1,63 @@
+"""The `reference` stage: TF-IDF with logistic regression, without privacy. A neural model should do better."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import SGDClassifier
+
+from dpsweep.analysis.probes import seeded_sample
+from dpsweep.analysis.rows import reference_rows, write_rows
+from dpsweep.metrics.answers import split_words
+from dpsweep.tasks.split import Split, load_task
+
+# These bound the time and the memory. A text to classify and a word to tag each count as one item.
+_MOST_ITEMS, _MOST_WEIGHTS = 200_000, 20_000_000
+_INVERSE_PENALTY, _EPOCHS = 10, 20
+
+
+def _text_terms(examples: pd.DataFrame) -> Iterator[list[str]]:
+    """Words and pairs of words, with those of a second text kept apart."""
+    for texts in zip(examples["text"], examples["text_pair"].fillna(""), strict=True):
+        terms = []
+        for side, words in enumerate(map(split_words, texts)):
+            terms += [f"{side} {term}" for term in chain(words, map(" ".join, pairwise(words)))]
+        yield terms or [""]
+
+
+def _word_terms(examples: pd.DataFrame) -> Iterator[list[str]]:
+    """A word with its ends, its case and its two neighbours."""
+    for words in examples["words"]:
+        padded = ["", *(word.lower() for word in words), ""]
+        for before, word, after, original in zip(padded, padded[1:], padded[2:], words, strict=False):
+            ends = [f"ends {word[-length:]}" for length in (1, 2, 3)]
+            shape = f"shape {original[:1].isupper()} {original[:1].isdigit()}"
+            yield [f"is {word}", f"after {before}", f"before {after}", f"starts {word[:2]}", shape, *ends]
+
+
+def _fit(items: Iterator[list[str]], gold: Sequence[str]) -> Callable[[Iterator[list[str]]], np.ndarray]:
+    if (classes := len(set(gold))) == 1:
+        return lambda others: np.array([gold[0] for _ in others], dtype=object)
+    vectorizer = TfidfVectorizer(analyzer=list, sublinear_tf=True, max_features=_MOST_WEIGHTS // classes)
+    penalty = 1 / (_INVERSE_PENALTY * len(gold))
+    regression = SGDClassifier("log_loss", alpha=penalty, max_iter=_EPOCHS, tol=None, random_state=0)
+    regression.fit(vectorizer.fit_transform(items), np.array(gold, dtype=object))
+    return lambda others: regression.predict(vectorizer.transform(others))
+
+
+def tfidf(*, kind: str, data: dict[str, Path], out: Path) -> None:
+    task = load_task(kind, data["train"])
+    train, terms = Split.load(task, data["train"]).examples, _word_terms if kind == "tagging" else _text_terms
+    train = train.iloc[seeded_sample(len(train), max(int(_MOST_ITEMS / task.loss_weights(train).mean()), 1))]
+    predict, rows = _fit(terms(train), list(task.outcomes(train, [])[0])), []
+    for name in sorted(data.keys() - {"train"}, reverse=True):
+        split = Split.load(task, data[name])
+        labels = predict(terms(split.examples)).tolist()
+        if kind == "tagging":
+            bounds = np.cumsum([0, *map(len, split.examples["words"])])
+            labels = [labels[start:end] for start, end in pairwise(bounds)]
+        rows += reference_rows(name, split, labels)
+    write_rows(out, {"baselines": rows})

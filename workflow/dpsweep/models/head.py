@@ -1,0 +1,66 @@
+"""What stands around a linear head: the scaling of its features, and the help that it takes from the label names."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dpsweep.gradients.matmul import linear
+from dpsweep.gradients.tape import Tape
+from dpsweep.gradients.terms import wide
+
+# A noisy mean may seem to hold nearly all of the features' length. What is left is never enlarged by more than this.
+_MOST_GAIN = 4.0
+
+
+class Scaling(nn.Module):
+    """Features of unit length, less their `centre`, times `gain`.
+
+    With a `typical_length`, all features are divided by that one number, and not each by its own length. Scaling is
+    then affine, and can be folded into the head of a stock token classifier.
+    """
+
+    centre: Tensor
+    gain: Tensor
+
+    def __init__(self, size: int, length: float, typical_length: float | None) -> None:
+        super().__init__()
+        self.length, self.typical_length = length, typical_length
+        self.register_buffer("centre", torch.zeros(size), persistent=False)
+        self.register_buffer("gain", torch.tensor([length]), persistent=False)
+
+    def unit(self, x: Tensor) -> Tensor:
+        return F.normalize(wide(x), dim=1) if self.typical_length is None else wide(x) / self.typical_length
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.typical_length is None:
+            return (self.unit(x) - self.centre) * self.gain
+        return torch.addcmul(-self.centre * self.gain, wide(x), self.gain / self.typical_length)
+
+    def centre_on(self, mean: Tensor) -> None:
+        """Unit vectors lie 1 - |mean|^2 from their mean, in the mean square. The gain restores their length."""
+        self.centre.copy_(mean)
+        self.gain.copy_(self.length * (1 - mean.square().sum()).clamp(min=_MOST_GAIN**-2).rsqrt())
+
+
+class LabelNames(nn.Module):
+    """Adds each feature's likeness to the embedded label names to its logits, with a strength that is trained.
+
+    The strength starts at zero. It is one weight, so noise hardly moves it: it grows at once if the names describe
+    their classes, and stays near zero if they do not.
+    """
+
+    vectors: Tensor
+
+    def __init__(self, size: int, outputs: int) -> None:
+        super().__init__()
+        self.strength = nn.Parameter(torch.zeros(1))
+        self.register_buffer("vectors", torch.zeros(outputs, size), persistent=False)
+
+    def describe(self, embedded: Tensor, pace: float) -> None:
+        """Gradient descent then moves along the names `pace` times as fast as in any other direction."""
+        contrasts = F.normalize(embedded, dim=1)
+        contrasts = contrasts - contrasts.mean(0)
+        self.vectors.copy_(contrasts * pace**0.5 / contrasts.norm().clamp(min=1e-3))
+
+    def forward(self, x: Tensor, tape: Tape, per_input: bool) -> Tensor:
+        return tape.scaled(self.strength, linear(x, self.vectors, None), per_input)

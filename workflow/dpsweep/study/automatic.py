@@ -1,0 +1,48 @@
+"""What `auto` stands for. It follows from public quantities alone: the strategy, records, classes and noise.
+
+docs/defaults.md gives the reasons for these numbers, and how near they come to the best of a grid.
+"""
+
+import math
+from typing import Any
+
+from dpsweep.study.settings import StatedTraining, Training, top_layers
+
+_HEAD_STEPS = 60
+_HEAD_MOMENTUM = 0.8
+# AdamW's learning rate with privacy, and without.
+_ADAM_RATES = {"lora": (3e-3, 1e-3), "last": (1e-3, 3e-4), "full": (5e-4, 1e-4), "other": (3e-3, 1e-3)}
+_NOT_READ_BY = {
+    "qa": ("pooling", "feature_length", "centring", "head_start"),
+    "tagging": ("pooling",),
+    "classification": (),
+}
+
+
+def for_strategy(stated: StatedTraining, kind: str, strategy: str, bilstm: bool) -> StatedTraining:
+    """Without the keys that do not apply, and with all that is automatic and does not depend on the data."""
+    unread = _NOT_READ_BY["qa" if bilstm or strategy == "lstm-head" else kind]
+    changes: dict[str, Any] = {key: Training.model_fields[key].default for key in unread}
+    linear = strategy == "head" and stated.feature_length and "feature_length" not in unread
+    if stated.optimizer == "auto":
+        descent = {"optimizer": "sgd", "momentum": _HEAD_MOMENTUM, "schedule": "constant"}
+        changes |= descent if linear else {"optimizer": "adamw"}
+    if linear and stated.batch_size == "auto":
+        changes["batch_size"] = "full"
+    if linear and stated.steps == "auto":
+        changes["steps"] = _HEAD_STEPS
+    return stated.model_copy(update=changes)
+
+
+def for_records(stated: StatedTraining, records: int) -> Training:
+    """`stated` comes from `for_strategy`."""
+    # A large batch drowns less in the noise; about a quarter of the records still leaves enough steps.
+    sizes = {"full": records, "auto": min(records, max(64, min(1024, 2 ** (records.bit_length() - 3))))}
+    batch_size = sizes[stated.batch_size] if isinstance(stated.batch_size, str) else stated.batch_size
+    steps = max(100, math.ceil(10 * records / batch_size)) if stated.steps == "auto" else stated.steps
+    return Training.model_validate(stated.model_dump() | {"batch_size": batch_size, "steps": steps})
+
+
+def adam_rate(strategy: str, private: bool) -> float:
+    family = "last" if top_layers(strategy) else {"encoder": "full"}.get(strategy, strategy)
+    return _ADAM_RATES.get(family, _ADAM_RATES["other"])[not private]

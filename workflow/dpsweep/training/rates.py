@@ -1,0 +1,44 @@
+"""The learning rate `auto`, from public quantities: the classes, the steps and the noise.
+
+For a linear head under SGD, what matters is how far training goes in all: the sum of the steps' rates, momentum
+included. Its `reach` must grow with the classes, since each takes only its share of the gradient. The noise left in
+the weights grows with the reach too, which sets a second limit. docs/defaults.md gives the evidence.
+"""
+
+import math
+
+from dpsweep.privacy.plan import PrivacyPlan
+from dpsweep.study.automatic import adam_rate
+from dpsweep.study.settings import Training
+from dpsweep.training.schedule import rate_factor
+
+# All are for features of length 1, and with privacy for gradients that are clipped to norm 1.
+_REACH_PER_CLASS = {"classification": 250.0, "tagging": 1200.0}
+_REACH_PER_CLASS_WITHOUT_PRIVACY = {"classification": 1000.0, "tagging": 1000.0}
+_NOISE_IN_A_WEIGHT = 2.0
+
+
+def _noise_per_reach(plan: PrivacyPlan) -> float:
+    """The deviation of the mean of all steps' noise, in clip norms."""
+    return plan.noise_multiplier / (plan.batch_size * math.sqrt(plan.steps))
+
+
+def name_pace(kind: str, classes: int, plan: PrivacyPlan | None) -> float:
+    """How many times as far training could go if there were no noise. Along the label names, it does."""
+    return 1 + _REACH_PER_CLASS[kind] * classes * _noise_per_reach(plan) / _NOISE_IN_A_WEIGHT if plan else 1.0
+
+
+def automatic_rate(
+    settings: Training, kind: str, strategy: str, classes: int, steps: int, plan: PrivacyPlan | None
+) -> float:
+    """To three digits, so that a study can repeat it."""
+    if settings.optimizer != "sgd":
+        return adam_rate(strategy, private=plan is not None)
+    assert settings.feature_length, "the study's checks see to this"
+    if plan:
+        reach = _REACH_PER_CLASS[kind] * classes / name_pace(kind, classes, plan)
+        reach /= settings.feature_length * settings.clip_norm
+    else:
+        reach = _REACH_PER_CLASS_WITHOUT_PRIVACY[kind] * classes / settings.feature_length**2
+    full_steps = sum(rate_factor(settings, step, steps) for step in range(1, steps + 1))
+    return float(f"{reach * (1 - settings.momentum) / full_steps:.3g}")

@@ -1,0 +1,68 @@
+"""What is set before the first step: the centre of the features, and the embedded label names."""
+
+import re
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dpsweep.gradients.segments import Segments, to_device
+from dpsweep.gradients.tape import Tape
+from dpsweep.models.dropout import Dropout
+from dpsweep.models.network import Network
+from dpsweep.privacy.mean import noisy_mean
+from dpsweep.privacy.plan import PrivacyPlan
+from dpsweep.randomness import Randomness
+from dpsweep.tasks.batch import input_batches
+from dpsweep.tasks.corpus import sentence_inputs
+from dpsweep.tasks.inputs import Records
+from dpsweep.tasks.losses import at_targets
+from dpsweep.tasks.tokenizer import Tokenizer
+from dpsweep.training.device import Runtime
+from dpsweep.training.features import Feed
+
+_BETWEEN_WORDS = re.compile(r"[_\-./:]+|(?<=[a-z])(?=[A-Z])")
+_LONGEST_NAME = 32
+
+
+@torch.no_grad()
+def record_means(network: Network, feed: Feed, records: Records) -> Tensor:
+    """[records, size]: each record's unit features, averaged with the weights of its loss."""
+    assert network.scaling is not None
+    owners = np.empty(len(feed.inputs), dtype=np.int64)
+    owners[records.members] = np.repeat(np.arange(len(records)), np.diff(records.bounds))
+    means = network.scaling.centre.new_zeros(len(records), len(network.scaling.centre))
+    for indices in input_batches(np.arange(len(feed.inputs)), feed.rows, feed.runtime.tokens):
+        batch = feed.batch(indices, records.example_shares)
+        with feed.runtime.autocast():
+            features = network.features(batch, Tape(), Dropout())
+        units = network.scaling.unit(at_targets(network.readout, features, batch))
+        rows = to_device(owners[indices], means.device)[batch.target_inputs]
+        means.index_add_(0, rows, units * batch.target_weights[:, None].to(units.dtype))
+    return means
+
+
+def centre(network: Network, feed: Feed, records: Records, plan: PrivacyPlan | None, randomness: Randomness) -> None:
+    """On the noisy mean, or without privacy on the exact one. The network's logits stay as they are."""
+    assert network.scaling is not None
+    means, head = feed.runtime.within_memory(lambda: record_means(network, feed, records)), network.plain_head()
+    network.scaling.centre_on(noisy_mean(means, plan, randomness) if plan else means.mean(0))
+    network.set_plain_head(head)
+
+
+@torch.no_grad()
+def embedded_names(
+    network: Network, labels: list[str], tokenizer: Tokenizer, max_length: int, runtime: Runtime
+) -> Tensor:
+    """[labels, size]: each name as a sentence, such as 'card arrival' for `card_arrival`. No data is read."""
+    texts = [_BETWEEN_WORDS.sub(" ", label) for label in labels]
+    feed = Feed(sentence_inputs(texts, tokenizer, min(max_length, _LONGEST_NAME)), runtime)
+    vectors = torch.empty_like(network.head.weight)
+    for indices in input_batches(np.arange(len(labels)), feed.rows, runtime.tokens):
+        batch = feed.batch(indices)
+        features = network.features(batch, Tape(), Dropout())
+        if network.readout == "tokens":
+            subwords = Segments(np.diff(feed.inputs.target_bounds)[indices], runtime.device)
+            features = subwords.sum(at_targets("tokens", features, batch))
+        vectors[to_device(indices, runtime.device)] = features
+    return vectors

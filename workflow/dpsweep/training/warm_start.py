@@ -1,0 +1,59 @@
+"""The `warm` stage: a model that starts from the best run on a public task, for a private task to train."""
+
+import shutil
+from pathlib import Path
+
+from safetensors.torch import save_file
+
+from dpsweep.errors import UserError
+from dpsweep.files import hash_file, read_json, write_json
+from dpsweep.models.source import ModelSource
+from dpsweep.models.store import WARM, Pretrained, head_input
+from dpsweep.tasks.public import check_apart
+from dpsweep.tasks.split import Split, load_task
+from dpsweep.training.evaluate import trained_network
+from dpsweep.training.run import read_run
+
+
+def warm_start(
+    *,
+    kind: str,
+    source: ModelSource,
+    cache_dir: Path,
+    model: Path,
+    public: Path,
+    private: Path,
+    selection: Path,
+    runs: dict[str, Path],
+    out: Path,
+) -> None:
+    """Write what `fetch_model` writes, and the weights that the public run changed.
+
+    The head carries over if it has every label of the private task, which is of `kind`.
+    """
+    chosen = read_json(selection / "selection.json")
+    if not chosen["selected"]:
+        raise UserError("Every run of the task to warm-start from diverged. Add lower learning rates to it.")
+    run = runs[max(chosen["selected"], key=chosen["scores"].get)]
+    public_kind = read_run(run).kind
+    theirs, ours = load_task(public_kind, public), load_task(kind, private)
+    check_apart(Split.load(theirs, public), Split.load(ours, private))
+    pretrained = Pretrained(model, source, cache_dir)
+    network = trained_network(pretrained, theirs, run)
+    changed = {name.replace(".adapters.", ".").replace(".up.", ".") for name in network.trainable}
+    merged = network.merged_weights()
+    weights = {name.removeprefix("encoder."): merged[name] for name in merged if name in changed or "pooler" in name}
+    head = {part: weights.pop(f"head.{part}") for part in ("weight", "bias")}
+    keeps_head = kind == public_kind and (kind == "qa" or set(ours.labels) <= set(theirs.labels))
+    if keeps_head:
+        rows = [0, 1] if kind == "qa" else theirs.label_ids(ours.labels)
+        weights |= {f"head.{part}": weight[rows] for part, weight in head.items()}
+    if not any(name.startswith(("embeddings.", "layers.", "head.")) for name in weights):
+        raise UserError(
+            "The warm start would carry nothing over: the public task trains only its head, and has other labels. "
+            "Give it a strategy that trains the encoder, such as 'last2'."
+        )
+    save_file({name: weight.contiguous() for name, weight in weights.items()}, out / WARM)
+    shutil.copyfile(model / "tokenizer.json", out / "tokenizer.json")
+    start = {"weights": hash_file(out / WARM), "head": head_input(network) if keeps_head else None}
+    write_json(out / "model.json", pretrained.description | {"warm_start": start})
