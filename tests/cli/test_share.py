@@ -13,8 +13,8 @@ from dpsweep.errors import UserError
 from dpsweep.files import write_json
 from dpsweep.report.formats import read_csv, write_csv
 from dpsweep.report.papers.tables import claims_table
-from dpsweep.report.results import Results
-from dpsweep.report.suppression import POOLED, hidden_together, suppressed_tables
+from dpsweep.report.results import POOLED, Results
+from dpsweep.report.suppression import hidden_together, suppressed_tables
 from report.made_up import add_privacy, edit, write_study
 
 LANGUAGES, LABELS = ("de", "fr", "Sorbian"), ("Scurvy", "Gout", "flu", "cold")
@@ -98,7 +98,7 @@ def test_a_small_class_is_pooled_with_another_and_takes_its_scores_along(tmp_pat
     assert set(shared["classes"]["label"]) == {"flu", "cold"} and shared["classes"]["predictions"].isna().all()
     assert set(shared["confusion"]["gold"]) == {POOLED, "flu", "cold"}
     assert set(shared["confusion"]["epsilon"]) == {math.inf}  # The other matrices have small counts.
-    assert shared["baselines"].empty and shared["influence"].empty
+    assert len(shared["baselines"]) and shared["influence"].empty
     assert shared["notes"]["note"].str.contains(f"predict '{POOLED}' almost", regex=False).any()
     for name, table in shared.items():
         write_csv(table, tmp_path / "shared" / f"{name}.csv")

@@ -87,7 +87,12 @@ def test_predict_keeps_every_row_and_overwrites_nothing(tmp_path, model, capsys,
     predict_file(run.name, tmp_path / "new.csv", ["text=remark"], None)
     printed = capsys.readouterr()
     rows = [line.split(",") for line in printed.out.splitlines()[1:]]
-    assert [(text, bool(label)) for _, text, label in rows] == [("'=1+1", True), ("", False), ("fine", True)]
+    assert printed.out.startswith("line,text,prediction,confidence,id,remark\n")
+    assert [(row[1], bool(row[2]), row[4]) for row in rows] == [
+        ("'=1+1", True, "1"),
+        ("", False, "2"),
+        ("fine", True, "3"),
+    ]
     assert "1 of 3 rows had no text" in printed.err
     with pytest.raises(UserError, match="exists"):
         predict_file(run.name, tmp_path / "new.csv", [], tmp_path / "new.csv")
@@ -132,6 +137,6 @@ def test_a_run_whose_data_was_prepared_anew_is_refused_and_so_is_a_newer_export(
     run_here(reordered, skip=("encode", "train", "select", "statement", *UNTIL_STATED))
     with pytest.raises(UserError, match="has changed since"):
         Finished.find(str(run)).model()
-    (folder / "dpsweep/model.json").write_text('{"format": 2}')
+    (folder / "dpsweep/model.json").write_text('{"format": 99}')
     with pytest.raises(UserError, match="newer dpsweep"):
         load_model(folder)

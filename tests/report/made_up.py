@@ -42,6 +42,9 @@ def write_study(
             "metric": "accuracy",
             "validation_score": level + random.normal(0, 0.01) if done else math.nan,
             "epsilon_spent": 0.995 * epsilon if epsilon < math.inf else math.nan,
+            "records": 3600,
+            "steps": 30,
+            "batch_size": 120,
             "seconds_per_epoch": (30 if epsilon < math.inf else 20) + random.random(),
             "device": "cpu",
             "older_code": False,
@@ -59,7 +62,7 @@ def write_study(
             tables["compression"].append({"task": task, "model": model, **row, "weights": weights})
     for task, split, language in product(tasks, ["train", *splits], [*languages, "mean"]):
         keys = {"task": task, "split": split, "language": language}
-        for baseline, metric in product(["majority", "random"], ["accuracy", "macro_f1"]):
+        for baseline, metric in product(["majority", "random"], ["accuracy", "macro_f1"]) if split != "train" else ():
             value = 0.4 if baseline == "majority" else 0.25
             tables["baselines"].append({**keys, "baseline": baseline, "metric": metric, "value": value})
         if language != "mean":

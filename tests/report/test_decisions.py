@@ -58,9 +58,7 @@ def test_thin_results_are_described_as_such(tmp_path):
     write_study(tmp_path, epsilons=(1,), seeds=(1,), languages=("und",), splits=("validation",))
     edit(tmp_path, "baselines", lambda rows: rows.assign(value=0.99))
     words = in_words(Results(tmp_path), "pos")
-    assert all(
-        part in words for part in ("no run without privacy", "(99.0%) does at least as well at ε=1", "has no interval")
-    )
+    assert all(part in words for part in ("no run without privacy", "(99.0%) does at least as well at ε=1", "one run"))
     assert "selected on these same examples" in words
     assert "cost" not in next(cost_tables(Results(tmp_path))).numbers()
     assert "worst language" not in next(worst_off_tables(Results(tmp_path))).numbers()

@@ -63,11 +63,12 @@ def parsed(study):
 def test_the_answer_comes_first_and_nothing_is_loaded_from_elsewhere(study, parsed):
     query = "split == 'test' and language == 'mean' and metric == 'accuracy' and epsilon == 1"
     score = read_csv(study / "tables/summary.csv").query(query)["mean"].item()
-    order = [f"At ε=1 it is {score:.1%}", "Mind the delta.", "worst class", "trade-offs", "too few runs"]
+    order = [f"At ε=1 it is {score:.1%}", "Mind the delta.", "worst class", "too few runs"]
     order += ["A record is <one> sentence.", "0.9124", "0.4567", "Membership attack", "selected settings", "notes.csv"]
     places = [parsed.text.index(text) for text in order]
     assert places == sorted(places)
     assert parsed.tags.count("img") == 3
+    assert "trade-offs" not in parsed.text  # One score for each budget is no choice.
     assert all(address.startswith(("data:", "#")) for address in parsed.addresses)
     assert not re.search(r"\b(und|nan|None)\b|/home|audit failed", parsed.text) and str(study) not in parsed.text
 
@@ -85,10 +86,13 @@ def test_training_text_appears_only_when_allowed(study, parsed, tmp_path):
 
 
 def test_a_large_page_names_what_it_leaves_out(study, tmp_path, monkeypatch):
+    copy = shutil.copytree(study, tmp_path / "copy")
+    runs = read_csv(copy / "tables/runs.csv")
+    write_csv(runs.assign(metric="infu_cosine", value=0.9 + runs["seed"] / 100), copy / "tables/influence.csv")
     monkeypatch.setattr(page, "_FIGURE_BYTES", 0)
     monkeypatch.setattr(page, "_MOST_ROWS", 4)
     monkeypatch.setattr(page, "_MOST_TRADEOFFS", 1)
-    small = render(shutil.copytree(study, tmp_path / "copy"))
+    small = render(copy)
     assert small.tags.count("img") == 2
     assert "keep this page small: figures/confusion-" in small.text and "1 more rows are left out" in small.text
     assert "trade-offs, the 2 unbeaten of 2" in small.text
@@ -102,7 +106,7 @@ def test_a_failed_audit_and_a_single_seed_are_said_at_the_top(tmp_path):
     )
     top, rest = render(tmp_path).text.split("best test score")
     assert "The audit failed." in top and "at least 2.345 with 95% confidence, above the claimed 1." in top
-    assert "one run has no interval" in top and "ABOVE THE CLAIM" in rest
+    assert "from one run says nothing" in top and "ABOVE THE CLAIM" in rest
 
 
 @pytest.mark.parametrize("paper", ["rust2023", "senge2022"])

@@ -51,11 +51,13 @@ def results_with(folder, levels, seeds=3, noise=0.001, train_counts=(20, 900)):
         keys = {"run": f"{strategy}-{epsilon}-{seed}", "task": "t", "model": "m", "strategy": strategy}
         keys["epsilon"] = epsilon
         at = {name: values[place] + random.normal(0, noise) for name, values in levels.items()}
-        tables["runs"].append(keys | {"status": "done", "selected": True, "metric": "accuracy"})
+        outcome = {"status": "done", "selected": True, "metric": "accuracy", "validation_score": at["accuracy"]}
+        tables["runs"].append(keys | outcome | {"steps": 30, "records": 920})
         scores = [("test", "accuracy", at["accuracy"]), ("validation", "accuracy", at["accuracy"] + at["gap"])]
         for split, metric, value in [*scores, ("test", "macro_f1", at[strategies[strategy]])]:
             tables["scores"].append(keys | {"split": split, "language": "mean", "metric": metric, "value": value})
-        tables["classes"] += [keys | {"split": "test", "label": name, "f1": at[name]} for name in ("rare", "common")]
+        for name in ("rare", "common"):
+            tables["classes"].append(keys | {"split": "test", "label": name, "f1": at[name], "support": 20})
         where = {"weights": "fine-tuned", "corpus": "c", "layer": 8}
         tables["compression"].append(keys | where | {"metric": "precision_at_10", "value": at["retrieval"]})
         tables["influence"].append(keys | {"metric": "infu", "value": at["infu"]})

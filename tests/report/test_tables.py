@@ -23,7 +23,7 @@ def study(tmp_path_factory):
         tmp_path_factory.mktemp("tables"),
         strategies=("full", "head"),
         epsilons=(8, 0.5, math.inf),
-        rates=(5e-4, 1e-5),
+        rates=(5e-4, 1e-5, 1e-3),
         seeds=(1, 2, 3),
         languages=("de", "no", "fr"),
         labels=("NA", "007", "=1+1", AWKWARD),
@@ -137,7 +137,7 @@ def test_correlations_equal_pearsons(study):
 def test_settings_times_and_confusions(study):
     settings = rows(study, "settings-pos", "strategy == 'full'")
     assert settings["selected rate (seeds)"].fillna("").tolist() == ["", "5e-4 (3)", "5e-4 (3)"]
-    assert settings["diverged"].tolist() == [6, 0, 0]
+    assert settings["diverged"].tolist() == [9, 0, 0]
     private, plain = selected(study, "runs", "strategy == 'head'").groupby("epsilon")["seconds_per_epoch"].mean()
     assert rows(study, "epoch_time", "strategy == 'head'")["ratio"].item() == pytest.approx(private / plain)
 
@@ -154,6 +154,10 @@ def test_rare_classes_of_a_large_confusion_matrix_are_pooled(tmp_path):
     write_tables(write_study(tmp_path, epsilons=(1,), labels=[f"c{i}" for i in range(40)]))
     matrix = pd.read_csv(tmp_path / "classes/confusion-pos+tiny+full+1.csv", index_col=0)
     assert matrix.index[-1] == "(11 others)" and matrix.to_numpy().sum() == 40 * 50
+    counts = read_csv(tmp_path / "confusion.csv").query("split == 'test'")
+    diagonal = sum(matrix.loc[label, label] for label in matrix.index)
+    assert diagonal == counts.query("gold == predicted")["count"].sum() / 2
+    assert matrix.loc["(11 others)", "(wrong in pool)"] > 0
 
 
 def test_markdown_keeps_text_as_text(study):

@@ -8,11 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from dpsweep.cli.arguments import parse_columns
-from dpsweep.data.columns import Roles
-from dpsweep.data.unlabelled import read_unlabelled
 from dpsweep.errors import UserError
 from dpsweep.files import atomic
 from dpsweep.report.formats import write_csv
+from dpsweep.report.labels import metric_label
 
 
 def export_run(run: str, folder: Path, allow_unprotected: bool) -> None:
@@ -31,29 +30,40 @@ def predict_file(run: str, file: Path, column_options: list[str], output: Path |
     if output and output.exists():
         raise UserError(f"{output} exists. Name a new file, or delete it.")
     from dpsweep.release.finished import Finished
+    from dpsweep.release.labelling import label_file
     from dpsweep.release.stored import OURS, load_model
 
     model = load_model(Path(run)) if (Path(run) / OURS).is_file() else Finished.find(run).model()
-    rows = read_unlabelled(file, model.kind, model.columns | columns)
-    usable = rows[list(Roles(model.kind, labelled=False).required)].map(bool).all(axis=1)
-    found = (
-        model.label(rows[usable]) if usable.any() else pd.DataFrame(columns=["prediction", "confidence", "truncated"])
-    )
-    truncated = found["truncated"].sum()
-    rows = rows.dropna(axis=1, how="all").join(found[["prediction", "confidence"]])
-    _write(rows, output)
-    for count, what in (((~usable).sum(), "had no text, and got no prediction"), (truncated, "were cut to fit")):
+    labelled = label_file(model, file, columns)
+    _write(labelled.rows, output)
+    # The rows may go to standard output, so all else goes to standard error.
+    counts = {"had no text, and got no prediction": labelled.without_text, "were cut to fit": labelled.truncated}
+    for what, count in counts.items():
         if count:
-            print(f"Note: {count:,} of {len(rows):,} rows {what}.", file=sys.stderr)
+            print(f"Note: {count:,} of {len(labelled.rows):,} rows {what}.", file=sys.stderr)
+    if unknown := labelled.unknown_labels:
+        print(f"Note: the model lacks {len(unknown):,} of the file's labels, such as {unknown[0]!r}.", file=sys.stderr)
+    if labelled.scores:
+        scores = ", ".join(f"{metric_label(metric)} {value:.1%}" for metric, value in labelled.scores.items())
+        print(f"On the {labelled.scored:,} rows with labels: {scores}.", file=sys.stderr)
+
+
+def _flat(value: object) -> object:
+    """Words, tags and their confidences stand in one cell, with spaces between. What is nested deeper stays JSON."""
+    if isinstance(value, list) and not any(isinstance(each, list | dict) for each in value):
+        return " ".join(map(str, value))
+    return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value
 
 
 def _write(rows: pd.DataFrame, output: Path | None) -> None:
     if output and output.suffix.lower() == ".jsonl":
         records = rows.astype(object).where(rows.notna(), None).to_dict("records")
         with atomic(output) as temporary:
-            temporary.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in records), "utf-8")
+            temporary.write_text(
+                "".join(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in records), "utf-8"
+            )
         return
-    flat = rows.map(lambda value: " ".join(value) if isinstance(value, list) else value)
+    flat = rows.map(_flat)
     with tempfile.TemporaryDirectory() as scratch:
         write_csv(flat, output or Path(scratch, "rows.csv"))
         if output is None:

@@ -43,7 +43,8 @@ class PairingJobs:
         self.data: dict[str, str] = {}
         for split in self.sources.splits:
             self.data[split] = self._add_prepare(split)
-        self.fetched, self.public = self._add_model(), public_task(self)
+        self.fetched = self._add_model()
+        self.public = public_task(self)
         self.model = add_warm_start(self, self.public) if self.public else self.fetched
         self.encoded = {split: self._add_encode(split) for split in self.data}
         self._add_corpora()

@@ -18,6 +18,7 @@ def headline(tables: Path) -> str:
         table = score_table(results, task, results.main_metric(task), [results.final_split(task)])
         parts.append(replace(table, notes=[]).text())
     parts.append(SPREAD)
-    if warnings := Notes(results).warnings():
+    notes = Notes(results)
+    if warnings := [*notes.warnings(), *notes.on_the_best()]:
         parts.append("\n".join(["Warnings", *(f"  {one_line(warning)}" for warning in warnings)]))
     return "\n\n".join(parts)

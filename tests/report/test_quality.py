@@ -1,0 +1,91 @@
+"""The report says in words when a model is poor, and stays quiet when it is not."""
+
+import math
+
+import pandas as pd
+import pytest
+
+from dpsweep.report.cost import cost_tables, in_words, worst_off_tables
+from dpsweep.report.formats import write_csv
+from dpsweep.report.headline import headline
+from dpsweep.report.quality import quality_notes
+from dpsweep.report.results import Results
+from dpsweep.report.tables import write_tables
+from dpsweep.report.tradeoffs import tradeoffs
+from report.made_up import edit, write_study
+
+
+def notes(folder):
+    return [(scope.get("epsilon"), note) for scope, note in quality_notes(Results(folder))]
+
+
+def set_scores(folder, private, plain):
+    edit(folder, "scores", lambda rows: rows.assign(value=rows["epsilon"].map({1: private, math.inf: plain})))
+
+
+def add_references(folder, tfidf, untrained):
+    def add(rows):
+        one = rows.query("baseline == 'majority'")
+        references = one.assign(baseline="tfidf", value=tfidf), one.assign(baseline="epsilon_0", value=untrained)
+        return pd.concat([rows.assign(model=""), references[0].assign(model=""), references[1].assign(model="tiny")])
+
+    edit(folder, "baselines", add)
+
+
+def test_a_good_study_gets_its_references_and_no_warning(tmp_path):
+    add_references(write_study(tmp_path), tfidf=0.8, untrained=0.5)
+    assert notes(tmp_path) == []
+    words = in_words(Results(tmp_path), "pos")
+    assert all(part in words for part in ("no privacy scores 80.0%", "(ε=0) scores 50.0%", "answer scores 40.0%"))
+
+
+def test_a_model_near_chance_is_never_unbeaten_and_a_weak_reference_is_named(tmp_path):
+    add_references(write_study(tmp_path), tfidf=0.86, untrained=0.2)
+    edit(tmp_path, "baselines", lambda rows: rows.assign(value=rows["value"].mask(rows["value"] < 0.5, 0.012)))
+    set_scores(tmp_path, 0.028, 0.36)
+    (_, reference), (epsilon, poor) = notes(tmp_path)
+    assert "36.0%, below TF-IDF with logistic regression (86.0%)" in reference and "Try" in reference
+    assert epsilon == 1 and poor.startswith("Near chance: it scores 2.8%, and guessing 1.2%. Try a larger epsilon")
+    assert tradeoffs(Results(tmp_path), "pos").cells["unbeaten"].tolist() == [False, True]
+    assert "At ε=1 the model is near chance" in in_words(Results(tmp_path), "pos")
+    assert reference in headline(tmp_path) and poor in headline(tmp_path)
+
+
+def test_a_model_that_private_data_made_worse_is_named(tmp_path):
+    add_references(write_study(tmp_path), tfidf=0.5, untrained=0.7)
+    set_scores(tmp_path, 0.6, 0.9)
+    ((epsilon, note),) = notes(tmp_path)
+    assert epsilon == 1 and note.startswith("Worse than no private data: it scores 60.0%, and the model at ε=0 70.0%")
+
+
+@pytest.mark.parametrize(
+    ("rates", "expected"),
+    [((0.1, 0.01), "is the highest that was tried. Try a higher one."), ((0.01, 0.1, 1), "Try a lower one.")],
+)
+def test_a_rate_on_the_edge_of_the_grid_is_named_and_one_inside_is_not(tmp_path, rates, expected):
+    found = notes(write_study(tmp_path / "edge", rates=rates))
+    assert len(found) == 2 and all(note.endswith(expected) for _, note in found)
+    assert notes(write_study(tmp_path / "inside", rates=(0.1, 0.01, 1))) == []
+
+
+def test_classes_that_are_never_found_are_counted(tmp_path):
+    write_study(tmp_path, labels=[*"abcde"])
+    missed = "epsilon == 1 and label in ['a', 'b']"
+    edit(tmp_path, "classes", lambda rows: rows.assign(f1=rows["f1"].mask(rows.eval(missed), 0)))
+    assert [(epsilon, note[:34]) for epsilon, note in notes(tmp_path)] == [(1, "2 of 5 classes have an F1 of zero:")]
+    assert "2 of 5" in next(worst_off_tables(Results(tmp_path))).text()
+
+
+def test_one_seed_shows_its_bootstrap_interval(tmp_path):
+    write_study(tmp_path, seeds=(1,))
+    cells = Results(tmp_path).runs[["task", "model", "strategy", "epsilon", "metric"]]
+    write_csv(cells.assign(split="test", low=0.612, high=0.934), tmp_path / "intervals.csv")
+    assert "(bootstrap interval 61.2 to 93.4)" in in_words(Results(tmp_path), "pos")
+    assert "61.2" in next(cost_tables(Results(tmp_path))).text()
+
+
+def test_a_latex_table_has_its_title_on_top_and_headings_in_words(tmp_path):
+    write_tables(write_study(tmp_path))
+    _, title, table = (tmp_path / "cost-pos.tex").read_text().split("begin{tabular}")
+    assert "best test score for each budget" in title
+    assert all(heading in table for heading in ("Accuracy", "Macro F1", "Cost")) and "_f1" not in table

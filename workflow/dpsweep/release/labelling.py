@@ -1,0 +1,62 @@
+"""A file with a model's predictions beside its own columns, and their scores if it has labels."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dpsweep.data.columns import REQUIRED
+from dpsweep.data.unlabelled import read_to_predict
+from dpsweep.release.model import Model
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """`rows` has one row for each of the file's. `scores` are those of the `scored` rows that have a gold label."""
+
+    rows: pd.DataFrame
+    without_text: int
+    truncated: int
+    scores: dict[str, float]
+    scored: int
+    unknown_labels: list[str]
+
+
+def _beside(rows: pd.DataFrame, original: pd.DataFrame, shown: set[str]) -> pd.DataFrame:
+    """`rows`, then the file's columns that are not `shown` in them. One whose name is taken gets a suffix."""
+    columns = dict(rows.items())
+    for name, cells in original.items():
+        if name in shown:
+            shown = shown - {name}
+            continue
+        free = str(name)
+        while free in columns:
+            free += " (input)"
+        columns[free] = cells
+    return pd.DataFrame(columns)
+
+
+def _score(model: Model, gold: "pd.Series[Any]", predictions: list[Any]) -> tuple[dict[str, float], list[str]]:
+    """A label that the model lacks counts as a class that it always misses."""
+    examples = gold.to_frame(REQUIRED[model.kind][-1])
+    unknown = sorted(set(model.task.outcomes(examples, predictions)[0]) - set(model.task.classes))
+    task = replace(model.task, labels=[*model.task.labels, *unknown])
+    scores = task.score(examples, predictions)
+    return {metric: scores[metric] for metric in task.metrics}, unknown
+
+
+def label_file(model: Model, path: Path, columns: dict[str, str]) -> Labelled:
+    """`columns` names the file's columns where they are not those of training."""
+    columns = model.columns | columns
+    read = read_to_predict(path, model.kind, columns, () if model.kind == "qa" else model.task.labels)
+    usable = read.inputs[list(REQUIRED[model.kind][:-1])].map(bool).all(axis=1)
+    found = pd.DataFrame(columns=["prediction", "confidence", "truncated"])
+    if usable.any():
+        found = model.label(read.inputs[usable])
+    inputs = read.inputs.dropna(axis=1, how="all")
+    shown = {role for role in inputs if role != "line" and columns.get(role, role) == role}
+    rows = _beside(inputs.join(found[["prediction", "confidence"]]), read.original, shown)
+    gold = pd.Series(read.gold, index=rows.index, dtype=object)[usable].dropna()
+    scores, unknown = _score(model, gold, found.loc[gold.index, "prediction"].tolist()) if len(gold) else ({}, [])
+    return Labelled(rows, int((~usable).sum()), int(found["truncated"].sum()), scores, len(gold), unknown)
