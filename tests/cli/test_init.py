@@ -3,8 +3,11 @@ import json
 import pytest
 
 from dpsweep.cli.init import write_study
+from dpsweep.cli.inspect import show_file
 from dpsweep.cli.plan import show_plan
+from dpsweep.data.inspect import read_checked
 from dpsweep.data.storage import SAMPLE
+from dpsweep.data.suggestions import first_division
 from dpsweep.errors import UserError
 from dpsweep.study.load import load_study
 
@@ -108,3 +111,32 @@ def test_files_that_give_no_study(content, group, message, init, tmp_path):
     with pytest.raises(UserError, match=message):
         init("notes.csv", content, group)
     assert not (tmp_path / "notes.yaml").exists()
+
+
+def test_both_commands_show_what_was_read(init, tmp_path, capsys):
+    rows = "".join(f"note\x1b {n},{'ab'[n % 2]},p{n // 3},{n}\n" for n in range(120))
+    init("notes.csv", "text,label,patient,visit\n" + rows, group="patient")
+    by_init = capsys.readouterr().out
+    show_file(tmp_path / "notes.csv", None, ["group=patient"], as_json=False)
+    for printed in (by_init, capsys.readouterr().out):
+        words = " ".join(printed.split())
+        assert 'Columns text "text" label "label" group "patient" unused "visit"' in words
+        assert 'line 3 text "note\\u001b 1" label "b" group "p0" line 4' in words
+        assert "40 groups. Rows per group: least 3, median 3, most 3." in words
+        assert "Warning" not in words
+
+
+def test_a_group_that_dominates_a_split_is_pointed_out(init, tmp_path, capsys):
+    init("notes.csv", NOTES, group="patient")
+    reading = read_checked(tmp_path / "notes.csv", None, {"group": "patient"})
+    validation = first_division(reading.examples, tmp_path)[1]["validation"]
+    init("more.csv", NOTES + f"more;a;{validation[0].group}\n" * 97, group="patient")
+    assert f"of the rows in validation (100 of {len(validation) + 97})" in capsys.readouterr().out
+
+
+def test_no_study_is_written_while_a_question_is_open(init, tmp_path):
+    rows = "".join(f"what was said on day {n},note {n},{'ab'[n % 2]}\n" for n in range(60))
+    with pytest.raises(UserError, match=r"'Frage' holds text too.* --column text_pair=Frage.* --column text=text"):
+        init("notes.csv", "Frage,text,label\n" + rows)
+    assert not (tmp_path / "notes.yaml").exists()
+    assert init("notes.csv", "Frage,text,label\n" + rows, columns=["text=text"]).tasks[0].columns == {"text": "text"}

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dpsweep.data import download
+from dpsweep.data.inspect import read_checked
 from dpsweep.data.prepare import prepare
 from dpsweep.data.sources import Source
 from dpsweep.files import read_json
@@ -24,6 +25,12 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def read(write):
+    """Reads content as `dpsweep init` does."""
+    return lambda name, content, kind=None, **columns: read_checked(write(name, content), kind, columns)
 
 
 @pytest.fixture

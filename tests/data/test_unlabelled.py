@@ -6,7 +6,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from dpsweep.data.unlabelled import read_unlabelled
+from dpsweep.data.unlabelled import read_to_predict, read_unlabelled
 from dpsweep.errors import UserError
 
 TEXTS = ["note, please", "", 'He said "no"', "text", "NA"]
@@ -74,3 +74,30 @@ def test_questions_need_no_answers(write):
     for path in (write("a.json", squad), write("a.csv", 'question,context\nWho?," Ann ran."\n," Ann ran."\n')):
         rows = read_unlabelled(path, "qa", {})
         assert (rows["question"].tolist(), rows["context"].tolist()) == (["Who?", ""], [" Ann ran."] * 2)
+
+
+def test_the_files_own_cells_come_back_unchanged(write):
+    path = write("a.csv", 'id,text,x,x,label\n007,"a ",#N/A,1.0,1.0\n\n8,b,,,-1\n9,c,,,[1]\n10,d,,,"[1, 2]"\n11,e\n')
+    rows = read_to_predict(path, "classification", {}, labels=["0", "1.0"])
+    assert list(rows.original) == ["id", "text", "x", "x", "label"]
+    assert rows.original.to_numpy()[:2].tolist() == [["007", "a ", "#N/A", "1.0", "1.0"], [None] * 5]
+    assert rows.inputs["text"].tolist() == ["a", "", "b", "c", "d", "e"]
+    assert rows.gold == ["1.0", None, None, "1.0", None, None]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "kind", "gold"),
+    [
+        ("a.txt", "one\ntwo\n", "classification", None),
+        ("a.txt", "__label__x one\ntwo\n", "classification", ["x", None]),
+        ("a.txt", "Ann S-PER\nran O\n\nBo _\n", "tagging", [["B-PER", "O"], None]),
+        ("a.txt", "Ann\nran\n\nBo\n", "tagging", None),
+        ("a.csv", "sent,word,tag\n1,Ann,I-PER\n1,ran,O\n2,Bo,\n", "tagging", [["B-PER", "O"], None]),
+        ("a.jsonl", '{"text": "Ann ran.", "label": [[0, 3, "PER"]]}\n' * 2, "tagging", [["B-PER", "O", "O"]] * 2),
+        ("a.csv", "question,context,answer\nq,a b,b\nq,a b,\nq,a b,c\n", "qa", [["b"], [], None]),
+    ],
+)
+def test_gold_labels_are_read_as_in_training(name, content, kind, gold, write):
+    rows = read_to_predict(write(name, content), kind, {})
+    assert rows.gold == gold
+    assert len(rows.inputs) == len(rows.original) == 2 + (kind == "qa")

@@ -44,7 +44,7 @@ def find_placeholder(examples: list[Example], table: Table, roles: Roles) -> str
     if len(negative) != 1 or negative[0] not in PLACEHOLDERS:
         return None
     label = negative[0]
-    others = counts.keys() - {label}
+    others = {other for other in counts if other.isdigit()}
     is_scale = label[1:] in others and others <= {"0", label[1:]}
     if label not in roles.labels if roles.labels else not is_scale:
         return label
@@ -76,4 +76,15 @@ def check_numeric_labels(examples: list[Example], table: Table, roles: Roles) ->
         table.questions.append(
             f"{table.path}: are the {len(numbers):,} different numbers in {len(examples):,} rows scores or classes? "
             f"Put scores into a few classes first. If they are classes: {how_to_name(label=table.roles['label'])}"
+        )
+
+
+def ask_about_near_labels(examples: list[Example], table: Table, roles: Roles) -> None:
+    labels = {example.gold for example in examples}
+    slips = {label for label in labels if label.endswith((".", "。")) and label[:-1] in labels} - set(roles.labels)
+    if slips and "label" not in roles.named:
+        first = next(example for example in examples if example.gold in slips)
+        table.questions.append(
+            f"{first.where()}: is '{first.gold[:80]}' the label '{first.gold[:-1][:80]}'? If so, spell them alike. "
+            f"If it is a class of its own: {how_to_name(label=table.roles['label'])}"
         )

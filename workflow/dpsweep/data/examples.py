@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dpsweep.data.columns import Roles, how_to_name
 from dpsweep.data.content import check_rows
-from dpsweep.data.conventions import check_numeric_labels, find_placeholder, make_tags_bio
+from dpsweep.data.conventions import ask_about_near_labels, check_numeric_labels, find_placeholder, make_tags_bio
 from dpsweep.data.example_types import Example
 from dpsweep.data.readers.formats import read_table
 from dpsweep.data.readers.table import Table
@@ -93,6 +93,7 @@ def examples_of(table: Table, roles: Roles) -> list[Example]:
         make_tags_bio(examples, table, roles)
     if roles.kind == "classification":
         check_numeric_labels(examples, table, roles)
+        ask_about_near_labels(examples, table, roles)
     return examples
 
 

@@ -8,7 +8,7 @@ from dpsweep.data.examples import examples_of
 from dpsweep.data.readers.formats import read_table
 from dpsweep.data.readers.table import Table
 from dpsweep.data.row_reader import RowReader
-from dpsweep.data.tags import are_entity_tags
+from dpsweep.data.tags import are_entity_tags, is_known_tag
 from dpsweep.data.values import BadValue, Unusable, as_list
 from dpsweep.errors import UserError
 
@@ -20,18 +20,24 @@ _TAGGING_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bmes")
 def _holds_sentences(table: Table) -> bool:
     """Judged by most rows, so that one faulty row is refused and does not change the kind."""
     reader = RowReader(table, "tagging")
-    sentences, faulty = [], 0
+    sentences, faulty, spaced_tags = [], 0, 0
     for row in table.head() if table.roles else []:
         try:
             words, tags = reader.inputs(row)["words"], as_list(row.values.get(table.roles["tags"]))
         except (BadValue, Unusable):
             words, tags = [], [None]
         sentences += [words] if len(words) == len(tags) else []
+        spaced_tags += sum(" " in str(tag) and not is_known_tag(str(tag)) for tag in tags)
         faulty += bool(tags) and len(words) != len(tags)
-    # Texts with a label each can be read as CoNLL columns too, but then the words hold spaces.
+    # Texts with a label each can be read as CoNLL columns too, but then the words or the tags hold spaces.
     words = [word for sentence in sentences for word in sentence]
-    are_words = len(words) > len(sentences) and sum(" " in word for word in words) < len(words) / 2
+    are_words = len(words) > len(sentences) and max(spaced_tags, sum(" " in word for word in words)) < len(words) / 2
     return table.has_spans or (are_words and len(sentences) >= faulty)
+
+
+def _label_beside_spans(table: Table) -> str | None:
+    names = [name for name in Roles("classification").matches("label", table.columns) if name != table.roles["tags"]]
+    return next((name for row in table.head() for name in names if row.values.get(name) not in (None, "", [])), None)
 
 
 def _are_tags(examples: list[Example]) -> bool:
@@ -55,6 +61,8 @@ def read_any_kind(path: Path, columns: dict[str, str], kind: str | None) -> tupl
                 raise
             problems[tried] = error
             continue
+        if not kind and table.has_spans and (label := _label_beside_spans(table)):
+            raise UserError(f"{path} has spans, and labels in '{label}'. Give --kind tagging or --kind classification.")
         examples = examples_of(table, roles)
         if not kind and tried == "classification" and _are_tags(examples):
             raise problems.get("tagging") or UserError(f"{path} holds tags, but not one per word. Give --kind tagging.")

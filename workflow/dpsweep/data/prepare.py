@@ -170,7 +170,8 @@ def prepare(
         about["notes"] += notes_beside_train(examples, split, train, own)
 
     schema = pa.schema({**COMMON, **FIELDS[kind]})
-    arrays = [pa.array([getattr(example, each.name) for example in examples], each.type) for each in schema]
+    pool = pa.system_memory_pool()  # The default one keeps every buffer that a growing array has left behind.
+    arrays = [pa.array([getattr(row, each.name) for row in examples], each.type, memory_pool=pool) for each in schema]
     with atomic(out / "examples.parquet") as temporary:
         pq.write_table(pa.Table.from_arrays(arrays, schema=schema), temporary)
     summary = {

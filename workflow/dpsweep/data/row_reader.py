@@ -86,8 +86,9 @@ class RowReader:
     def read(self, row: Row, number: int) -> Example:
         if row.left_out:
             raise Unusable(row.left_out)
-        if row.values.get("answer") in ("reject", "ignore") and "answer" not in self.columns.values():
-            raise Unusable("not being accepted")  # Prodigy's verdict.
+        verdict = row.values.get("answer") if row.cells is None and "answer" not in self.columns.values() else None
+        if verdict in ("reject", "ignore"):  # Prodigy's.
+            raise Unusable("not being accepted")
         # The tools leave out an empty list of spans.
         for role in REQUIRED[self.kind][: -1 if self.table.has_spans else None]:
             if self.columns[role] not in row.values:

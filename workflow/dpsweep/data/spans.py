@@ -1,5 +1,6 @@
 """Character spans, as annotation tools export them, to words and BIO tags."""
 
+import re
 from bisect import bisect_left, bisect_right
 from contextlib import suppress
 from dataclasses import dataclass
@@ -42,7 +43,8 @@ def _parts(item: Any) -> list[Any] | None:
         item = [next((item[key] for key in keys if key in item), None) for keys in _KEYS.values()]
     if not isinstance(item, list | tuple) or len(item) < 3 or item[2] is None:
         return None
-    return list(item[:3]) if all(type(offset) is int for offset in item[:2]) else None
+    offsets = [re.fullmatch(r"(-?[0-9]{1,9})(\.0)?", str(offset)) for offset in item[:2]]
+    return [*(int(offset[1]) for offset in offsets if offset), item[2]] if all(offsets) else None
 
 
 def _holds_spans(value: Any) -> bool:

@@ -30,8 +30,9 @@ def respelled(tag: str) -> str | None:
 
 @lru_cache(maxsize=10_000)
 def is_several_tags(tag: str) -> bool:
-    parts = re.split(r"[,;|+/# ]+", tag)
-    return sum(part == "O" or bool(ENTITY_TAG.fullmatch(part)) for part in parts) > 1
+    typed = sum(bool(ENTITY_TAG.fullmatch(part)) for part in re.split(r"[,;|+/# ]+", tag))
+    listed = re.split(r" ?[,;|] ?", tag)
+    return typed > 1 or (len(listed) > 1 and "O" in listed and typed == 1)
 
 
 def are_entity_tags(tags: Iterable[str]) -> bool:

@@ -10,7 +10,7 @@ def _label_studio_result(annotation: Any) -> dict[str, list[Any]]:
     results = [result.get("value") or {} for result in annotation["result"]]
     spans = [value for value in results if "start" in value and "labels" in value]
     return {
-        "spans": sorted(spans, key=lambda span: (span["start"], span["end"])),
+        "spans": sorted(spans, key=lambda span: str(span["start"])),
         "label": [choice for value in results for choice in value.get("choices", [])],
     }
 

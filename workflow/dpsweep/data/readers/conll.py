@@ -12,6 +12,7 @@ from dpsweep.data.readers.word_columns import Sentence, read_word_columns
 from dpsweep.data.tags import ENTITY_TAG, is_known_tag
 from dpsweep.errors import UserError
 
+MAX_WORDS = 100_000
 TAG_OF_ANY_SET = re.compile(r"[A-Z]+\$?|#")
 
 
@@ -56,9 +57,9 @@ class _Layout:
         if "\t" in line.strip():
             is_tagged = cells[-1] in self.tags or ends_in_tag(cells)
             return opens_sentence and (self.is_numbered or (not is_tagged and (not fits or "O" in self.tags)))
-        if not fits or "=" in cells or self.is_numbered:
+        if "=" in cells or self.is_numbered:
             return True
-        if self.has_tabs:
+        if self.has_tabs or not fits:
             return cells[0] == "#" or not ends_in_tag(cells)
         is_tagged = cells[-1] in self.tags or ends_in_tag(cells) or cells[-1] == "#"
         is_hashtag = cells[0].strip("#") and TAG_OF_ANY_SET.fullmatch(cells[-1]) and "O" not in self.tags
@@ -115,6 +116,11 @@ def _sentences(text: Text, layout: _Layout, roles: Roles, table: Table) -> Itera
                 f"but found {len(cells)}. If words hold spaces, separate the columns with tabs."
             )
         sentence.append((number, cells))
+        if len(sentence) > MAX_WORDS:
+            raise UserError(
+                f"{table.path}, line {sentence[0][0]}: a sentence of over {MAX_WORDS:,} words, the limit. "
+                "Put a blank line after each sentence."
+            )
     if sentence:
         yield sentence
 

@@ -10,6 +10,7 @@ from dpsweep.data.readers.table import Row, Table
 from dpsweep.errors import UserError
 
 _ROWS_BEYOND_CHANCE = 5
+_UNNAMED = re.compile(r"(Unnamed: \d+)?")  # The second is how pandas saves the first.
 
 
 @dataclass
@@ -20,11 +21,14 @@ class _Grid:
 
     def __post_init__(self) -> None:
         columns, roles = self.table.columns, self.table.roles
-        self.named = max((index + 1 for index, name in enumerate(columns) if name), default=0)
+        self.named = max((index + 1 for index, name in enumerate(columns) if not _UNNAMED.fullmatch(name)), default=0)
+        self.named = max(self.named, *(columns.index(name) + 1 for name in roles.values()))
         self.label = columns.index(roles["label"]) if "label" in roles else None
         last_input = max(columns.index(roles[role]) for role in inputs_of(self.kind) if role in roles)
         self.label_follows_text = self.label is not None and self.label > last_input
         self.ends_unused = columns[self.named - 1] not in roles.values()
+        # In prose a space or a line end follows a comma, or it marks thousands.
+        self.between_cells = re.compile(re.escape(self.separator) + r"(?! |$|(?<=\d,)\d{3}\b)")
 
     def merged(self, row: Row) -> UserError:
         return UserError(
@@ -41,17 +45,19 @@ class _Grid:
         )
 
     def lines_are_rows(self, lines: list[str]) -> bool:
-        """In prose a space follows a comma. Between cells none does."""
-        between = re.compile(re.escape(self.separator) + "(?! )")
         enough = len(lines) >= _ROWS_BEYOND_CHANCE or (self.label is None and len(self.table.columns) > 2)
-        return enough and all(len(between.findall(line)) == len(self.table.columns) - 1 > 0 for line in lines)
+        return enough and all(
+            len(self.between_cells.findall(line)) == len(self.table.columns) - 1 > 0 for line in lines
+        )
 
     def hidden_labels(self, cells: list[str], lines: list[str]) -> list[str | None]:
         """What stands in the label's place on each line but the one that holds the row's own label."""
         width = len(self.table.columns)
         assert self.label is not None
         follows = any("\n" in cell for cell in cells[: self.label])
-        split = [line.split(self.separator) for line in (lines[:-1] if follows else lines[1:])]
+        lines = lines[:-1] if follows else lines[1:]
+        # One or two lines of prose, such as `Well, no`, may end in a label by chance.
+        split = [line.split(self.separator) if len(lines) > 2 else self.between_cells.split(line) for line in lines]
         return [parts[self.label - width * follows].strip() if len(parts) >= width else None for parts in split]
 
     def runs_on(self, cells: list[str]) -> bool:
@@ -88,5 +94,5 @@ def refusing_slips(rows: Iterable[Row], table: Table, separator: str, kind: str)
             raise grid.merged(row)
     for label, row in long_rows.items():
         # A known label after the text shows that nothing has moved, and a cell in every row is a column.
-        if has_short_rows and label not in labels:
+        if has_short_rows and label not in {*labels, ""}:
             raise grid.spilled(row)

@@ -23,11 +23,14 @@ class _Column:
         self.name = name
         self.values: set[str] = set()
         self.counts_words = self.is_per_sentence = True
+        self.words = self.blanks = 0
         self.prefix = match[0] if (match := LANGUAGE_PREFIX.match(first)) else ""  # WikiANN writes `en:word`.
 
     def add(self, cells: tuple[str, ...]) -> None:
         if len(self.values) <= MAX_LABELS:
             self.values.update(cells)
+        self.words += len(cells)
+        self.blanks += sum(map(cells.count, ("-", "_", "--")))
         self.counts_words = self.counts_words and list(cells) == numbered(len(cells))
         self.is_per_sentence = self.is_per_sentence and len(set(cells)) == 1
         if self.prefix and not all(cell.startswith(self.prefix) for cell in cells):
@@ -43,7 +46,9 @@ class _Column:
     @property
     def is_a_remark(self) -> bool:
         """A rater's name, an offset or a confidence, say."""
-        return self.is_per_sentence or bool(self.values & {"-", "_", "--"}) or all(map(NUMBER.fullmatch, self.values))
+        are_numbers = all(map(NUMBER.fullmatch, self.values))
+        may_be_tag_numbers = len(self.values) < 50 and all(map(str.isdigit, self.values))
+        return self.is_per_sentence or 3 * self.blanks > self.words or (are_numbers and not may_be_tag_numbers)
 
 
 def _choose_tags(columns: list[_Column], table: Table) -> _Column | None:
@@ -58,7 +63,10 @@ def _choose_tags(columns: list[_Column], table: Table) -> _Column | None:
     if last.entity_types or last.values == {"O"}:
         # Chunks stand beside entities in CoNLL-2003. Like types are an outer and an inner layer, or two raters'.
         types = last.entity_types
-        rivals = [each for each in entities if (each.entity_types & types if types else "NP" not in each.entity_types)]
+        layers = [each for each in entities if "NP" not in each.entity_types or "NP" in types]
+        rivals = [each for each in layers if each.entity_types & types or not types]
+        if layers and not rivals:
+            table.questions.append(ask([*layers, last]))
     elif last.is_a_remark:
         rivals = entities or [column for column in others if column.values <= set(UPOS)]
         if len(rivals) == 1:
