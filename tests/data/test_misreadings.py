@@ -262,3 +262,8 @@ def test_an_example_takes_little_memory_beside_its_text(read):
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held / len(reading.examples) < 350
+
+
+def test_a_western_file_keeps_the_name_of_its_code_page(read):
+    saved = "text,label\nDie Fähre fährt übermorgen später zurück,a\nÜber Nacht wird es kühler,b\n"
+    assert read("a.csv", saved.encode("cp1252")).table.notes == ["a.csv is not UTF-8 and was read as Windows-1252."]

@@ -32,6 +32,7 @@ FIELDS = {
     "classification": {"text": TEXT, "text_pair": TEXT, "label": TEXT},
     "qa": {"question": TEXT, "context": TEXT, "answers": TEXTS, "answer_starts": pa.list_(pa.int64())},
 }
+_BATCH = 20_000
 
 
 def _in_hub_data(
@@ -121,6 +122,15 @@ def _count(examples: list[Example]) -> dict[str, dict[str, Any]]:
     return {code: {**counts, "labels": dict(sorted(counts["labels"].items()))} for code, counts in languages.items()}
 
 
+def _drain_into_table(examples: list[Example], schema: pa.Schema) -> pa.Table:
+    """Empties the list as it goes, so that the texts are not held twice."""
+    parts = []
+    while some := examples[:_BATCH]:
+        del examples[:_BATCH]
+        parts.append(pa.table({name: [getattr(example, name) for example in some] for name in schema.names}, schema))
+    return pa.concat_tables(parts).combine_chunks()  # The file's bytes depend on the chunks.
+
+
 def prepare(
     *,
     kind: str,
@@ -169,11 +179,6 @@ def prepare(
         check_like_train(examples, about["files"], train)
         about["notes"] += notes_beside_train(examples, split, train, own)
 
-    schema = pa.schema({**COMMON, **FIELDS[kind]})
-    pool = pa.system_memory_pool()  # The default one keeps every buffer that a growing array has left behind.
-    arrays = [pa.array([getattr(row, each.name) for row in examples], each.type, memory_pool=pool) for each in schema]
-    with atomic(out / "examples.parquet") as temporary:
-        pq.write_table(pa.Table.from_arrays(arrays, schema=schema), temporary)
     summary = {
         "labels": labels,
         "labels_from": labels_from,
@@ -182,4 +187,7 @@ def prepare(
         "languages": _count(examples),
         **about,
     }
+    del files
+    with atomic(out / "examples.parquet") as temporary:
+        pq.write_table(_drain_into_table(examples, pa.schema({**COMMON, **FIELDS[kind]})), temporary)
     write_json(out / "summary.json", summary)

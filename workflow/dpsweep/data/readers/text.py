@@ -25,6 +25,9 @@ def find_encoding(data: bytes, path: Path, notes: list[str]) -> str:
         sound = len(data.decode("utf-8", "ignore").encode())
         if sound - len(data.decode("ascii", "ignore")) > len(data) - sound:
             raise _undecodable(data, "utf-8", path)
+        used = bytes(set(data))
+        if used.decode(encoding, "replace") == used.decode("cp1252", "replace"):
+            encoding = "Windows-1252"  # Of pages that give the same text, name the usual one.
         notes.append(f"{path.name.removesuffix('.gz')} is not UTF-8 and was read as {encoding}.")
     return encoding
 
