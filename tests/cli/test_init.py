@@ -55,15 +55,15 @@ def test_the_study_fits_the_groups_and_passes_plan(init, tmp_path, model, capsys
     text = path.read_text().replace(study.models[0].name, str(model))
     path.write_text(text.replace("[1, 8, inf]", "[inf]"))  # Calibrating noise takes seconds.
     show_plan(str(path), None, trial=False)
-    assert ["notes", "epsinf", str(study.training.batch_size), "100"] in map(
-        str.split, capsys.readouterr().out.split("\n")
-    )
+    planned = [line.split() for line in capsys.readouterr().out.split("\n")]
+    records = printed.partition("one group, of ")[2].split()[0]
+    assert ["notes", "epsinf", records] in [words[:3] for words in planned]  # A step takes every group.
 
 
 def test_settings_follow_the_data(init):
     rows = "".join(f"{n} {'word ' * 40},{'a' if n % 10 else 'b'}\n" for n in range(13_000))
     study = init("many.csv", "text,label\n" + rows)
-    assert (study.privacy.delta, study.training.batch_size, study.training.max_length) == (1e-6, 1024, 64)
+    assert (study.privacy.delta, study.training.max_length) == (1e-6, 64)
     assert study.selection.metric == "macro_f1"
 
 
@@ -87,7 +87,7 @@ def test_nothing_is_overwritten(init, tmp_path):
 
 
 def test_user_text_stays_text(init, tmp_path):
-    labels = sorted(["null", "007", "a\nseeds: [9]", '"q" #x', "x\u2028y\x85z\x7f", "{{ name }}", "字\\😀"])
+    labels = sorted(["no", "007", "a\nseeds: [9]", '"q" #x', "x\u2028y\x85z\x7f", "{{ name }}", "字\\😀"])
     rows = [{"a: #b": f"row {n}", "label": labels[n % 7], "*id\n": n} for n in range(70)]
     name, output = "~ 'odd' #1.json", tmp_path / "in here" / "no.yaml"
     study = init(name, json.dumps(rows), group="*id\n", columns=["text=a: #b"], output=output)

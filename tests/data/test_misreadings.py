@@ -1,8 +1,10 @@
 """Each kind of file that could be misread in silence, and its harmless look-alike."""
 
+import io
 import json
 import tracemalloc
 
+import openpyxl
 import pytest
 
 from dpsweep.data import content
@@ -39,7 +41,9 @@ def patients(row, first, last):
 
 
 @pytest.mark.parametrize("last", [4, 22])
-@pytest.mark.parametrize("row", ["{id},{text},{label}", "{label},{id},{text}", "{text};{label};{id}"])
+@pytest.mark.parametrize(
+    "row", ["{id},{text},{label}", "{label},{id},{text}", "{text};{label};{id}", "{id}, {text}, {label}"]
+)
 def test_stray_quotes_that_merge_rows_are_refused(row, last, read):
     with pytest.raises(UserError, match=r"line 5: a quote opens here .* several people's rows"):
         read("a.csv", patients(row, 3, last), group="patient")
@@ -79,7 +83,17 @@ def test_a_text_cut_by_a_separator_is_refused(saved, read):
 
 @pytest.mark.parametrize("saved", ["text,label,\nx,a,\ny,a,check\n", "label,text,,\na,x,,\na,y,,check\n"])
 def test_a_remark_in_the_margin_is_left_unread(saved, read):
-    assert [each.text for each in read("a.csv", saved).examples] == ["x", "y"]
+    reading = read("a.csv", saved)
+    assert [each.text for each in reading.examples] == ["x", "y"]
+    assert [warning[:27] for warning in reading.table.warnings] == ["a.csv, line 3: a cell after"]
+
+
+def test_a_cell_past_the_header_of_a_workbook_is_pointed_out(read):
+    workbook, saved = openpyxl.Workbook(), io.BytesIO()
+    for cells in (["label", "text"], ["a", "x"], ["b", "y", " too"]):
+        workbook.active.append(cells)
+    workbook.save(saved)
+    assert "row 3: a cell after the last named column" in read("a.xlsx", saved.getvalue()).table.warnings[0]
 
 
 @pytest.mark.parametrize("names", ["Question,Sentence", "question1,question2", "claim,evidence", "query,passage"])
@@ -102,6 +116,12 @@ def test_usual_pairs(names, read):
 def test_a_placeholder_is_no_class_but_a_scale_is(labels, kept, read):
     reading = read("a.csv", labelled(labels))
     assert (reading.labels, reading.table.questions) == (kept.split(), [])
+
+
+@pytest.mark.parametrize("placeholder", [-1, -100])
+def test_a_placeholder_is_no_tag(placeholder, read):
+    reading = read("a.csv", f"words,tags\na b,0 1\nc d,2 0\ne f,0 {placeholder}\n")
+    assert (reading.labels, reading.table.dropped) == (["0", "1", "2"], {f"no label ({placeholder})": 1})
 
 
 def test_the_tasks_labels_say_whether_minus_one_is_a_class(write, prepared):
@@ -134,6 +154,9 @@ ANN = ("", [("Ann", "NE=U-PER"), ("ran", "SpaceAfter=No")])
         ("a.csv", labelled([0, 1] * 5 + [-1]), "-1 is read as a class", {"label": "label"}),
         ("a.csv", labelled(range(30)), "scores or classes", {"label": "label"}),
         ("a.csv", labelled(["a", "b", "a."]), "line 4: is 'a.' the label 'a'", {"label": "label"}),
+        ("a.csv", labelled(["a", "b", "NaN"]), "line 4: does 'NaN' mean no label", {"label": "label"}),
+        ("a.conll", "Ann PROPN ann\nran VERB run\n", "which column holds the tags", {"tags": "2"}),
+        ("a.conll", "".join(f"W{n} NN w{n}\nran VBD run\n\n" for n in range(50)), "column 2: NN", {"tags": "2"}),
         ("a.csv", "review,comment,label\nx,y,a\n", "'review' or 'comment'", {"text": "comment"}),
         ("a.conll", "Ann B-PER NNP\nran O VBD\n", "which column holds the tags", {"tags": "2"}),
         ("a.conll", "Ann B-PER B-actor\nran O O\n", "which column holds the tags", {"tags": "3"}),
@@ -152,6 +175,7 @@ def test_a_second_reading_is_asked_about_until_a_column_is_named(name, saved, qu
         "{n} {w} {t} rater1",
         "{w}\t{t}\t0.9{n}",
         "{t}\t{w}",
+        "{t}\t{n}0\t{n}5\t{w}",
         "{w}\t{t}\t_\t_",
         "{w}|NN|{t} ",
         "{w}/{t} ",
@@ -186,6 +210,8 @@ def test_words_comments_and_blanks(saved, words, read):
     [
         ("B M E S O", "B I I B O"),
         ("B-X M-X E-X W-X O", "B-X I-X I-X B-X O"),
+        ("B O B", "B O B"),
+        ("I I O I", "B I O B"),
         ("B_X I_X O", "B-X I-X O"),
         ("X-B X-I O", "B-X I-X O"),
     ],
@@ -193,6 +219,24 @@ def test_words_comments_and_blanks(saved, words, read):
 def test_other_spellings_of_entity_tags(tags, bio, write, prepared):
     result = prepared(write("a.conll", "".join(f"w {tag}\n" for tag in tags.split())), "tagging")
     assert (result.tags, result.summary["entities"]) == ([bio.split()], True)
+
+
+@pytest.mark.parametrize(("labels", "tags"), [("I O", "I I O"), ("B I O", "B I O")])
+def test_the_tasks_labels_say_whether_tags_are_entities(labels, tags, write, prepared):
+    assert prepared(write("a.conll", "a I\nb I\nc O\n"), "tagging", labels=labels.split()).tags == [tags.split()]
+
+
+def test_entity_tags_in_lower_case_are_pointed_out(read):
+    assert "no entity_f1" in read("a.conll", "Ann b-per\nran o\n").table.warnings[0]
+
+
+def test_inline_tags_of_any_tag_set(read):
+    assert read("a.txt", "The/at boat/nn left/vbd ./.\n" * 2).examples[0].tags == ["at", "nn", "vbd", "."]
+
+
+def test_fasttext_labels_after_texts_of_one_length(read):
+    reading = read("a.txt", "the boat __label__a\nmy bus __label__b\n")
+    assert [(each.text, each.label) for each in reading.examples] == [("the boat", "a"), ("my bus", "b")]
 
 
 def test_a_type_with_a_space_in_a_table_of_words(read):
@@ -227,6 +271,9 @@ def test_a_document_without_an_id_does_not_go_by_its_position(read):
             '{"text": "a b", "labels": ["O"]}\n' + '{"text": "a b", "labels": ["O", "O"]}\n',
             "line 1: 2 words",
         ),
+        ("a.tsv", "id\tquestion1\tquestion2\tsame\n1\tWho?\tWhy?\t0\n", "no column with a usual name for the label"),
+        ("a.csv", "text,label\nAnn ran.,PROPN VERB PUNCT\nBo sat.,NOUN VERB PUNCT\n", "not one per word"),
+        ("a.csv", 'text,label\nAnn ran,"B-PER,O"\nIt ran,"O,O"\n', "one tag in each row"),
         ("a.tsv", "a\tone text\nb\tanother text\n", "by number"),
     ],
 )

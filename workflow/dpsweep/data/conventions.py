@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from dpsweep.data.columns import Roles, how_to_name
+from dpsweep.data.columns import REQUIRED, Roles, how_to_name
 from dpsweep.data.example_types import Example, TaggedSentence
 from dpsweep.data.readers.table import Table
 from dpsweep.data.tags import are_entity_tags, other_spellings, scheme, to_bio
@@ -11,6 +11,7 @@ from dpsweep.errors import UserError
 
 TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 PLACEHOLDERS = ("-1", "-9", "-99", "-100", "-999")
+MAYBE_NO_LABEL = {"-", "?", "na", "n/a", "nan", "<na>", "null", "unlabeled", "unlabelled"}
 
 
 def make_tags_bio(examples: list[Example], table: Table, roles: Roles) -> None:
@@ -18,9 +19,10 @@ def make_tags_bio(examples: list[Example], table: Table, roles: Roles) -> None:
     tags = {tag for sentence in sentences for tag in sentence.tags}
     spelling = {}
     if not are_entity_tags(tags):
-        spelling = {} if tags <= set(roles.labels) else other_spellings(tags)
+        are_classes = tags <= set(roles.labels) and not are_entity_tags(roles.labels)
+        spelling = {} if are_classes else other_spellings(tags)
         if not spelling:
-            if "O" in tags and len(tags) > 1:
+            if tags & {"O", "o"} and len(tags) > 1:
                 table.warnings.append(f"{table.name}: the tags are not all like B-PER, so there is no entity_f1.")
             return
         for sentence in sentences:
@@ -39,7 +41,8 @@ def make_tags_bio(examples: list[Example], table: Table, roles: Roles) -> None:
 
 def find_placeholder(examples: list[Example], table: Table, roles: Roles) -> str | None:
     """The label, such as -1, that marks rows without a label. On a scale from -1 to 1 it is a class."""
-    counts = Counter(example.gold for example in examples)
+    counts = Counter(label for example in examples for label in example.labels)
+    role = REQUIRED[roles.kind][-1]
     negative = [label for label in counts if re.fullmatch(r"-[\d.]+", label)]
     if len(negative) != 1 or negative[0] not in PLACEHOLDERS:
         return None
@@ -48,12 +51,12 @@ def find_placeholder(examples: list[Example], table: Table, roles: Roles) -> str
     is_scale = label[1:] in others and others <= {"0", label[1:]}
     if label not in roles.labels if roles.labels else not is_scale:
         return label
-    doubt = f"{table.path}: {label} is read as a class, in {counts[label]:,} rows. If it means no label, leave it blank"
+    doubt = f"{table.path}: {label} is read as a class, {counts[label]:,} times. If it means no label, leave it blank"
     if roles.labels:
         table.warnings += [] if is_scale else [f"{doubt}, or remove it from labels."]
-    elif "0" in others and "label" not in roles.named:
+    elif "0" in others and role not in roles.named:
         if 2 * counts[label] < min(counts[other] for other in others):
-            table.questions.append(f"{doubt}. If it is a class: {how_to_name(label=table.roles['label'])}")
+            table.questions.append(f"{doubt}. If it is a class: {how_to_name(**{role: table.roles[role]})}")
         else:
             table.warnings.append(f"{doubt}, or remove it from labels.")
     return None
@@ -79,12 +82,15 @@ def check_numeric_labels(examples: list[Example], table: Table, roles: Roles) ->
         )
 
 
-def ask_about_near_labels(examples: list[Example], table: Table, roles: Roles) -> None:
-    labels = {example.gold for example in examples}
-    slips = {label for label in labels if label.endswith((".", "。")) and label[:-1] in labels} - set(roles.labels)
-    if slips and "label" not in roles.named:
-        first = next(example for example in examples if example.gold in slips)
-        table.questions.append(
-            f"{first.where()}: is '{first.gold[:80]}' the label '{first.gold[:-1][:80]}'? If so, spell them alike. "
-            f"If it is a class of its own: {how_to_name(label=table.roles['label'])}"
-        )
+def ask_about_odd_labels(examples: list[Example], table: Table, roles: Roles) -> None:
+    firsts = {} if "label" in roles.named else {example.gold: example for example in reversed(examples)}
+    for label, first in sorted(firsts.items(), key=lambda item: item[1].number):
+        if label.endswith((".", "。")) and label[:-1] in firsts:
+            doubt = f"is '{label[:80]}' the label '{label[:-1][:80]}'? If so, spell them alike."
+        elif label.lower() in MAYBE_NO_LABEL:
+            doubt = f"does '{label}' mean no label? If so, leave it blank."
+        else:
+            continue
+        if label not in roles.labels:
+            answer = how_to_name(label=table.roles["label"])
+            table.questions.append(f"{first.where()}: {doubt} If it is a class of its own: {answer}")

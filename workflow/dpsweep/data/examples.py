@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dpsweep.data.columns import Roles, how_to_name
 from dpsweep.data.content import check_rows
-from dpsweep.data.conventions import ask_about_near_labels, check_numeric_labels, find_placeholder, make_tags_bio
+from dpsweep.data.conventions import ask_about_odd_labels, check_numeric_labels, find_placeholder, make_tags_bio
 from dpsweep.data.example_types import Example
 from dpsweep.data.readers.formats import read_table
 from dpsweep.data.readers.table import Table
@@ -74,10 +74,10 @@ def examples_of(table: Table, roles: Roles) -> list[Example]:
             raise UserError(f"{table.path}, {place}: {problem}") from None
     if roles.kind == "classification":
         _ask_about_a_second_text(table, roles)
-        if placeholder := find_placeholder(examples, table, roles):
-            for example in (example for example in examples if example.gold == placeholder):
-                drop(f"no label ({placeholder})", example.place)
-            examples = [example for example in examples if example.gold != placeholder]
+    if placeholder := find_placeholder(examples, table, roles):
+        for example in (example for example in examples if placeholder in example.labels):
+            drop(f"no label ({placeholder})", example.place)
+        examples = [example for example in examples if placeholder not in example.labels]
     table.notes += [f"{table.name}: {count:,} dropped as a {cause}." for cause, count in table.dropped.items()]
     table.notes += [
         f"{table.name}: {dropped[why]:,} dropped for {why}, the first at {at}." for why, at in first_at.items()
@@ -93,7 +93,7 @@ def examples_of(table: Table, roles: Roles) -> list[Example]:
         make_tags_bio(examples, table, roles)
     if roles.kind == "classification":
         check_numeric_labels(examples, table, roles)
-        ask_about_near_labels(examples, table, roles)
+        ask_about_odd_labels(examples, table, roles)
     return examples
 
 

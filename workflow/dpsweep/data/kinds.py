@@ -8,7 +8,7 @@ from dpsweep.data.examples import examples_of
 from dpsweep.data.readers.formats import read_table
 from dpsweep.data.readers.table import Table
 from dpsweep.data.row_reader import RowReader
-from dpsweep.data.tags import are_entity_tags, is_known_tag
+from dpsweep.data.tags import are_entity_tags, is_known_tag, respelled
 from dpsweep.data.values import BadValue, Unusable, as_list
 from dpsweep.errors import UserError
 
@@ -20,7 +20,7 @@ _TAGGING_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bmes")
 def _holds_sentences(table: Table) -> bool:
     """Judged by most rows, so that one faulty row is refused and does not change the kind."""
     reader = RowReader(table, "tagging")
-    sentences, faulty, spaced_tags = [], 0, 0
+    sentences, faulty, spaced_tags, known_tags = [], 0, 0, 0
     for row in table.head() if table.roles else []:
         try:
             words, tags = reader.inputs(row)["words"], as_list(row.values.get(table.roles["tags"]))
@@ -28,11 +28,14 @@ def _holds_sentences(table: Table) -> bool:
             words, tags = [], [None]
         sentences += [words] if len(words) == len(tags) else []
         spaced_tags += sum(" " in str(tag) and not is_known_tag(str(tag)) for tag in tags)
+        known_tags += sum(is_known_tag(str(tag)) or respelled(str(tag)) is not None for tag in tags)
         faulty += bool(tags) and len(words) != len(tags)
     # Texts with a label each can be read as CoNLL columns too, but then the words or the tags hold spaces.
     words = [word for sentence in sentences for word in sentence]
     are_words = len(words) > len(sentences) and max(spaced_tags, sum(" " in word for word in words)) < len(words) / 2
-    return table.has_spans or (are_words and len(sentences) >= faulty)
+    # So can any table without blank lines, as one long sentence.
+    is_one_table = len(sentences) == 1 and known_tags <= len(words) / 2
+    return table.has_spans or (are_words and len(sentences) >= faulty and not is_one_table)
 
 
 def _label_beside_spans(table: Table) -> str | None:
@@ -41,8 +44,9 @@ def _label_beside_spans(table: Table) -> str | None:
 
 
 def _are_tags(examples: list[Example]) -> bool:
-    tags = {tag for label in {example.gold for example in examples} for tag in label.split()}
-    return "O" in tags and are_entity_tags(tags)
+    labels = [label.replace(",", " ").split() for label in {example.gold for example in examples}]
+    tags = {tag for label in labels for tag in label}
+    return ("O" in tags and are_entity_tags(tags)) or (max(map(len, labels)) > 2 and all(map(is_known_tag, tags)))
 
 
 def read_any_kind(path: Path, columns: dict[str, str], kind: str | None) -> tuple[str, list[Example], Table]:

@@ -74,7 +74,7 @@ def labels_of_rows(examples: list[Example], kind: str) -> list[str]:
         _refuse_scores(places)
     if kind != "tagging":
         return sorted(places)
-    if are_entity_tags(places):
+    if are_entity_tags(places) or places.keys() == {"B", "O"}:
         return bio_labels(places)
     others = [label for label in places if label != "O" and not ENTITY_TAG.fullmatch(label)]
     if "O" in places and 0 < len(others) < (len(places) - 1) / 2:

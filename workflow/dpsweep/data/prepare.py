@@ -124,11 +124,14 @@ def _count(examples: list[Example]) -> dict[str, dict[str, Any]]:
 
 def _drain_into_table(examples: list[Example], schema: pa.Schema) -> pa.Table:
     """Empties the list as it goes, so that the texts are not held twice."""
-    parts = []
+    pool = pa.system_memory_pool()  # The default one keeps the buffers that it frees.
+    chunks: dict[str, list[pa.Array]] = {name: [] for name in schema.names}
     while some := examples[:_BATCH]:
         del examples[:_BATCH]
-        parts.append(pa.table({name: [getattr(example, name) for example in some] for name in schema.names}, schema))
-    return pa.concat_tables(parts).combine_chunks()  # The file's bytes depend on the chunks.
+        for each in schema:
+            chunks[each.name].append(pa.array([getattr(row, each.name) for row in some], each.type, memory_pool=pool))
+    # The ledger knows a file by its bytes, and those depend on the chunks.
+    return pa.table({name: pa.concat_arrays(chunks.pop(name), pool) for name in schema.names}, schema=schema)
 
 
 def prepare(

@@ -19,8 +19,6 @@ class Sizes:
 
     records: int
     delta: str
-    batch_size: int
-    epochs: int
     max_length: int
     has_long_texts: bool
 
@@ -31,16 +29,12 @@ def _subwords(example: Example) -> float:
 
 def suitable_sizes(train: list[Example], kind: str, unit: str) -> Sizes:
     records = len(train) if unit == "example" else len({getattr(example, unit) for example in train})
-    # A large batch drowns less in the noise; about a quarter of the records still leaves enough steps.
-    batch_size = min(records, max(64, min(1024, 2 ** (records.bit_length() - 3))))
     lengths = sorted(map(_subwords, train))
     most = 32 * math.ceil(lengths[int(0.95 * len(lengths))] / 32)
     shortest, longest = _LENGTHS[kind]
     return Sizes(
         records=records,
         delta=f"1e-{max(5, len(str(records)) + 1)}",
-        batch_size=batch_size,
-        epochs=max(10, math.ceil(100 * batch_size / records)),
         max_length=max(shortest, min(most, longest)),
         has_long_texts=most > longest,
     )

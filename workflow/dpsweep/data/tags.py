@@ -45,7 +45,7 @@ def other_spellings(tags: set[str]) -> dict[str, str]:
     """How to respell entity tags that `are_entity_tags` does not know. Empty for any other set of tags."""
     spelled = {tag: respelled(tag) or "" for tag in tags - {"O"}}
     prefixes, typed = {tag[:1] for tag in spelled.values()}, {len(tag) > 1 for tag in spelled.values()}
-    marks_entities = "B" in prefixes and ("O" in tags or prefixes & {"I", "E"})
+    marks_entities = ("B" in prefixes and ("O" in tags or prefixes & {"I", "E"})) or tags == {"I", "O"}
     return spelled if marks_entities and "" not in prefixes and len(typed) == 1 else {}
 
 

@@ -38,8 +38,8 @@ def _gold(rows: list[Row], table: Table, roles: Roles, labels: Sequence[str]) ->
             examples.append(reader.read(row, number))
     if roles.kind == "tagging":
         make_tags_bio(examples, table, roles)
-    if roles.kind == "classification" and (placeholder := find_placeholder(examples, table, roles)):
-        examples = [example for example in examples if example.gold != placeholder]
+    if placeholder := find_placeholder(examples, table, roles):
+        examples = [example for example in examples if placeholder not in example.labels]
     spelling = dict(zip(roles.labels, labels, strict=True))
     gold = [None] * len(rows)
     for example in examples:

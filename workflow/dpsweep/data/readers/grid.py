@@ -28,8 +28,10 @@ def header_rank(roles_found: int, position: int, names: list[str]) -> tuple[int,
 
 def fill(table: Table, header: list[str], records: Callable[[], Records], unit: str) -> Table:
     names = table.columns = [name.strip() for name in header]
+    named = max((index for index, name in enumerate(names, 1) if name), default=0)
 
     def rows() -> Iterator[Row]:
+        nonlocal named
         after_blank, repeated = False, 0
         for number, cells in records():
             if is_blank(cells):
@@ -44,6 +46,12 @@ def fill(table: Table, header: list[str], records: Callable[[], Records], unit: 
             elif table.labelled and [str(cell or "").strip() for cell in cells] == names:
                 table.dropped["repeated header"] = repeated = repeated + 1
             else:
+                if not is_blank(cells[named:]):
+                    named = len(names)  # Once is enough.
+                    table.warnings.append(
+                        f"{table.name}, {unit} {number}: a cell after the last named column is not read. "
+                        "If it is the end of a text, move it there."
+                    )
                 values = [None if cell in SPREADSHEET_ERRORS else cell for cell in cells]  # As in the workbook.
                 yield Row(f"{unit} {number}", dict(zip(names, values, strict=False)), cells, after_blank)
                 after_blank = False

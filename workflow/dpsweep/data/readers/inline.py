@@ -35,7 +35,8 @@ def find_tag_mark(lines: list[str]) -> tuple[str, int] | None:
     tokens = [token for sentence in sentences for token in sentence]
     for mark in "|/_":
         tags = [token.rpartition(mark)[2] for token in tokens if mark in token[1:]]
-        if len(tags) > 0.9 * len(tokens) and 2 * sum(is_known_tag(tag) or tag.isupper() for tag in tags) > len(tags):
+        are_usual = 2 * sum(is_known_tag(tag) or tag.isupper() for tag in tags) > len(tags)
+        if len(tags) > 0.9 * len(tokens) and (are_usual or len(tokens) > 3 * len(sentences)):
             return mark, min(token.count(mark, 1) for token in tokens if mark in token[1:])
     return None
 

@@ -18,6 +18,8 @@ class _Grid:
     table: Table
     separator: str
     kind: str
+    is_spaced: bool
+    """The file puts a space after each separator."""
 
     def __post_init__(self) -> None:
         columns, roles = self.table.columns, self.table.roles
@@ -28,7 +30,8 @@ class _Grid:
         self.label_follows_text = self.label is not None and self.label > last_input
         self.ends_unused = columns[self.named - 1] not in roles.values()
         # In prose a space or a line end follows a comma, or it marks thousands.
-        self.between_cells = re.compile(re.escape(self.separator) + r"(?! |$|(?<=\d,)\d{3}\b)")
+        space = "" if self.is_spaced else " |"
+        self.between_cells = re.compile(re.escape(self.separator) + rf"(?!{space}$|(?<=\d,)\d{{3}}\b)")
 
     def merged(self, row: Row) -> UserError:
         return UserError(
@@ -67,9 +70,9 @@ class _Grid:
         return pushed or not is_blank([cells[self.named]])
 
 
-def refusing_slips(rows: Iterable[Row], table: Table, separator: str, kind: str) -> Iterator[Row]:
+def refusing_slips(rows: Iterable[Row], table: Table, separator: str, kind: str, is_spaced: bool) -> Iterator[Row]:
     """Pass the rows on. Most slips show only at the end, against the labels of the sound rows."""
-    grid = _Grid(table, separator, kind)
+    grid = _Grid(table, separator, kind, is_spaced)
     labels: set[str | None] = set()
     several_lines: list[tuple[Row, list[str | None]]] = []
     long_rows: dict[str | None, Row] = {}

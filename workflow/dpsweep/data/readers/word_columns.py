@@ -55,6 +55,7 @@ def _choose_tags(columns: list[_Column], table: Table) -> _Column | None:
     """The last column, unless another is plainly the one."""
     *others, last = columns
     entities = [column for column in others if column.entity_types]
+    parts_of_speech = [column for column in others if column.values <= set(UPOS)]
 
     def ask(rivals: list[_Column]) -> str:
         shown = "; ".join(f"column {each.name}: {', '.join(sorted(each.values)[:4])[:80]}" for each in rivals)
@@ -68,7 +69,7 @@ def _choose_tags(columns: list[_Column], table: Table) -> _Column | None:
         if layers and not rivals:
             table.questions.append(ask([*layers, last]))
     elif last.is_a_remark:
-        rivals = entities or [column for column in others if column.values <= set(UPOS)]
+        rivals = entities or parts_of_speech
         if len(rivals) == 1:
             table.notes.append(f"{table.name}: the tags are read from column {rivals[0].name}, not from the last.")
             return rivals[0]
@@ -76,8 +77,10 @@ def _choose_tags(columns: list[_Column], table: Table) -> _Column | None:
             table.questions.append(ask(columns))
     else:
         rivals = []
-        if entities:
-            table.questions.append(ask([*entities, last]))
+        # Tags are few, and lemmas or glosses many.
+        closed = [each for each in others if len(last.values) > 3 * max(len(each.values), 15) and not each.is_a_remark]
+        if likelier := entities or parts_of_speech or closed:
+            table.questions.append(ask([*likelier, last]))
     if rivals and table.labelled:
         raise UserError(ask([*rivals, last]))
     return None if rivals else last
@@ -95,8 +98,10 @@ def read_word_columns(sentences: Callable[[], Iterable[Sentence]], roles: Roles,
         return table
     table.columns = [column.name for column in columns]
     content = columns[1:] if len(columns) > 2 and columns[0].counts_words else columns
-    tags_first = len(content) == 2 and "O" in content[0].values and content[0].entity_types
-    words = content[1] if tags_first and not content[1].entity_types else content[0]
+    words = content[0]
+    if "O" in words.values and words.entity_types:  # The tags come first.
+        texts = (each for each in content[1:] if not each.entity_types and not all(map(NUMBER.fullmatch, each.values)))
+        words, content = next(texts, words), [*content[1:], words]
     table.roles["words"] = words.name
     rest = [column for column in content if column.name != (roles.chosen("words") or words.name)]
     if rest and not roles.chosen("tags") and (tags := _choose_tags(rest, table)):

@@ -61,6 +61,8 @@ def read_xlsx(data: bytes, roles: Roles, table: Table) -> Table:
     if roles.go_by_number and not roles.filled_by(names):
         index, names = -1, numbered(max(map(len, rows)))
     note_skipped(table, rows[: max(index, 0)])
-    # Cells cannot slip sideways as in CSV, so those past the header are only remarks.
+    # Cells cannot slip sideways as in CSV, so those past the header are not refused.
+    wider = (len(cells) - len(names) for cells in rows[index + 1 :] if not is_blank(cells[len(names) :]))
+    names = names + [""] * max(wider, default=0)
     padded = [(cells + [None] * len(names))[: len(names)] for cells in rows[index + 1 :]]
     return fill(table, names, lambda: enumerate(padded, index + 2), "row")
