@@ -41,7 +41,8 @@ def check_subgroups(examples: list[Example], in_train: Iterable[str] = ()) -> No
 def group_notes(examples: list[Example], file_name: str) -> list[str]:
     """Ids are text, but one person under two spellings would be two records."""
     groups = {example.group for example in examples if example.group}
-    alike = sum(count for count in Counter(loosely(as_label(group)) for group in groups).values() if count > 1)
+    # `as_label` remembers what it is given, and the ids themselves would pin the examples' memory.
+    alike = sum(count for count in Counter(as_label(loosely(group)) for group in groups).values() if count > 1)
     if not alike:
         return []
     return [

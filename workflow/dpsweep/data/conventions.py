@@ -51,7 +51,7 @@ def find_placeholder(examples: list[Example], table: Table, roles: Roles) -> str
     is_scale = label[1:] in others and others <= {"0", label[1:]}
     if label not in roles.labels if roles.labels else not is_scale:
         return label
-    doubt = f"{table.path}: {label} is read as a class, {counts[label]:,} times. If it means no label, leave it blank"
+    doubt = f"{table.path}: {label} is read as a class (count: {counts[label]:,}). If it means no label, leave it blank"
     if roles.labels:
         table.warnings += [] if is_scale else [f"{doubt}, or remove it from labels."]
     elif "0" in others and role not in roles.named:

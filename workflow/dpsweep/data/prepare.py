@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import pandas  # noqa: F401  Imported later by pyarrow, it would lie among the examples and pin their memory.
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -128,8 +129,8 @@ def _drain_into_table(examples: list[Example], schema: pa.Schema) -> pa.Table:
     chunks: dict[str, list[pa.Array]] = {name: [] for name in schema.names}
     while some := examples[:_BATCH]:
         del examples[:_BATCH]
-        for each in schema:
-            chunks[each.name].append(pa.array([getattr(row, each.name) for row in some], each.type, memory_pool=pool))
+        for name, arrays in chunks.items():
+            arrays.append(pa.array([getattr(row, name) for row in some], schema.field(name).type, memory_pool=pool))
     # The ledger knows a file by its bytes, and those depend on the chunks.
     return pa.table({name: pa.concat_arrays(chunks.pop(name), pool) for name in schema.names}, schema=schema)
 

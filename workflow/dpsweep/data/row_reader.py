@@ -16,6 +16,8 @@ from dpsweep.data.values import BadValue, Unusable, as_label, as_list, as_name, 
 class RowReader:
     def __init__(self, table: Table, kind: str) -> None:
         self.table, self.kind, self.columns = table, kind, table.roles
+        # Once, because Python caches each name that is looked up, and those would pin the examples' memory.
+        self._build = getattr(self, f"_{kind}")
         self.start_column = first_named(table.columns, "answer_start", "answer_starts")
         self.repairs: Counter[str] = Counter()
         self.cut_spans: Counter[str] = Counter()
@@ -95,7 +97,7 @@ class RowReader:
                 raise BadValue(
                     f"the row has no '{self.columns[role]}'. Look for a missing value or a stray line break."
                 )
-        example: Example = getattr(self, f"_{self.kind}")(row, path=self.table.path, place=row.place, number=number)
+        example: Example = self._build(row, path=self.table.path, place=row.place, number=number)
         for role in ("language", "group", "translation"):
             if role not in self.columns:
                 continue

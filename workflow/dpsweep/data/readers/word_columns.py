@@ -58,7 +58,7 @@ def _choose_tags(columns: list[_Column], table: Table) -> _Column | None:
     parts_of_speech = [column for column in others if column.values <= set(UPOS)]
 
     def ask(rivals: list[_Column]) -> str:
-        shown = "; ".join(f"column {each.name}: {', '.join(sorted(each.values)[:4])[:80]}" for each in rivals)
+        shown = "; ".join(f"column {each.name}: {', '.join(sorted(each.values)[:4])[:80]}" for each in rivals[:8])
         return f"{table.path}: which column holds the tags ({shown})? {how_to_name(tags=rivals[0].name)}"
 
     if last.entity_types or last.values == {"O"}:
