@@ -6,6 +6,7 @@ dependencies:
   - pip
   - pip:
       - chardet==7.8.0
+      - cryptography==51.0.1
       - datasets==5.2.0
       - dp-accounting==0.6.0
       - filelock==4.7.0
