@@ -157,6 +157,7 @@ ANN = ("", [("Ann", "NE=U-PER"), ("ran", "SpaceAfter=No")])
         ("a.csv", labelled(["a", "b", "NaN"]), "line 4: does 'NaN' mean no label", {"label": "label"}),
         ("a.conll", "Ann PROPN ann\nran VERB run\n", "which column holds the tags", {"tags": "2"}),
         ("a.conll", "".join(f"W{n} NN w{n}\nran VBD run\n\n" for n in range(50)), "column 2: NN", {"tags": "2"}),
+        ("a.conll", "a B-X\nb O\nc B-X.\n", "is 'B-X.' the label 'B-X'", {"tags": "2"}),
         ("a.csv", "review,comment,label\nx,y,a\n", "'review' or 'comment'", {"text": "comment"}),
         ("a.conll", "Ann B-PER NNP\nran O VBD\n", "which column holds the tags", {"tags": "2"}),
         ("a.conll", "Ann B-PER B-actor\nran O O\n", "which column holds the tags", {"tags": "3"}),
@@ -274,6 +275,10 @@ def test_a_document_without_an_id_does_not_go_by_its_position(read):
         ("a.tsv", "id\tquestion1\tquestion2\tsame\n1\tWho?\tWhy?\t0\n", "no column with a usual name for the label"),
         ("a.csv", "text,label\nAnn ran.,PROPN VERB PUNCT\nBo sat.,NOUN VERB PUNCT\n", "not one per word"),
         ("a.csv", 'text,label\nAnn ran,"B-PER,O"\nIt ran,"O,O"\n', "one tag in each row"),
+        ("a.csv", 'sent,word,tag\n1,",O\n1,a,B-X\n1,",O\n2,b,O\n', r"^\S+, line 2: a quote opens here"),
+        ("a.json", '[{"text": "x", "label": 1},\n{"text": "y", "label": 0}', "line 2: .*the list is not closed"),
+        ("a.json", '[{"text": "x", "label": 1}\n{"text": "y", "label": 0}]', "line 2: .*expected ',' or ']'"),
+        ("a.json", '[{"text": "x", "label": 1}]\n[{"text": "y", "label": 0}]', "line 2: .*expected the end"),
         ("a.tsv", "a\tone text\nb\tanother text\n", "by number"),
     ],
 )
@@ -309,6 +314,16 @@ def test_an_example_takes_little_memory_beside_its_text(read):
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held / len(reading.examples) < 350
+
+
+def test_a_json_list_is_not_held_whole(read):
+    saved = json.dumps([{"text": f"note {n}", "label": n % 2, "unused": "x" * 999} for n in range(2000)], indent=1)
+    read("small.csv", labelled("ab"))
+    tracemalloc.start()
+    reading = read("a.json", saved, "classification")
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held / len(reading.examples) < 999
 
 
 def test_a_western_file_keeps_the_name_of_its_code_page(read):

@@ -11,7 +11,7 @@ from dpsweep.errors import UserError
 
 TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 PLACEHOLDERS = ("-1", "-9", "-99", "-100", "-999")
-MAYBE_NO_LABEL = {"-", "?", "na", "n/a", "nan", "<na>", "null", "unlabeled", "unlabelled"}
+MAYBE_NO_LABEL = {"-", "?", "na", "n/a", "nan", "inf", "<na>", "null", "unlabeled", "unlabelled"}
 
 
 def make_tags_bio(examples: list[Example], table: Table, roles: Roles) -> None:
@@ -83,14 +83,15 @@ def check_numeric_labels(examples: list[Example], table: Table, roles: Roles) ->
 
 
 def ask_about_odd_labels(examples: list[Example], table: Table, roles: Roles) -> None:
-    firsts = {} if "label" in roles.named else {example.gold: example for example in reversed(examples)}
+    role = REQUIRED[roles.kind][-1]
+    firsts = {} if role in roles.named else {label: each for each in reversed(examples) for label in each.labels}
     for label, first in sorted(firsts.items(), key=lambda item: item[1].number):
         if label.endswith((".", "。")) and label[:-1] in firsts:
             doubt = f"is '{label[:80]}' the label '{label[:-1][:80]}'? If so, spell them alike."
-        elif label.lower() in MAYBE_NO_LABEL:
+        elif role == "label" and label.lower() in MAYBE_NO_LABEL:
             doubt = f"does '{label}' mean no label? If so, leave it blank."
         else:
             continue
         if label not in roles.labels:
-            answer = how_to_name(label=table.roles["label"])
+            answer = how_to_name(**{role: table.roles[role]})
             table.questions.append(f"{first.where()}: {doubt} If it is a class of its own: {answer}")

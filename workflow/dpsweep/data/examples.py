@@ -93,7 +93,7 @@ def examples_of(table: Table, roles: Roles) -> list[Example]:
         make_tags_bio(examples, table, roles)
     if roles.kind == "classification":
         check_numeric_labels(examples, table, roles)
-        ask_about_odd_labels(examples, table, roles)
+    ask_about_odd_labels(examples, table, roles)
     return examples
 
 

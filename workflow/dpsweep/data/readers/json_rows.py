@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -15,6 +15,7 @@ from dpsweep.data.readers.text import Text
 from dpsweep.errors import UserError
 
 NOT_SPACE = re.compile(r"\S")
+LIST_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -24,19 +25,29 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def _documents(text: Text) -> Iterator[tuple[str, Any]]:
+def _documents(text: Text, in_list: bool = False) -> Iterator[tuple[str, Any]]:
+    """The file's values, or those in its one list, which is then never held whole."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
     blocks = text.blocks()
     held, line, start, end = "", 1, 0, 0
+    marks = "[" if in_list else None  # One of these must come next. After the list, nothing may.
     while True:
         match = NOT_SPACE.search(held, end)
         line += held.count("\n", start, match.start() if match else len(held))
         if match is None:
             held, start, end = next(blocks, ""), 0, 0
+            if not held and in_list and marks != "":
+                raise UserError(f"{text.path}, line {line}: not valid JSON (the list is not closed). Copy it again.")
             if not held:
                 return
             continue
         start = match.start()
+        if marks is not None:
+            if match[0] not in marks:
+                expected = " or ".join(map(repr, marks)) or "the end of the file"
+                raise UserError(f"{text.path}, line {line}: not valid JSON (expected {expected}, found {match[0]!r}).")
+            end, marks = match.end(), "" if match[0] == "]" else None
+            continue
         try:
             value, end = decoder.raw_decode(held, start)
         except json.JSONDecodeError as error:
@@ -51,6 +62,7 @@ def _documents(text: Text) -> Iterator[tuple[str, Any]]:
             raise UserError(f"{text.path}, {where}: not valid JSON ({error.msg}).{begun}") from None
         except (ValueError, RecursionError) as error:
             raise UserError(f"{text.path}, line {line}: not valid JSON ({error}).") from None
+        marks = ",]" if in_list else None
         yield f"line {line}", value
 
 
@@ -84,11 +96,16 @@ def _items(value: Any, table: Table, lists_are_cells: bool) -> list[Any] | None:
 
 
 def read_json_rows(text: Text, table: Table, lists_are_cells: bool) -> Table:
-    first = [value for _, value in islice(_documents(text), 2)]
-    items = _items(first[0], table, lists_are_cells) if len(first) == 1 else None
-    if is_squad(items or first):
-        return read_squad(items or [value for _, value in _documents(text)], table)
-    if items is not None:
-        return table.holding(lambda: (flat_row(f"item {n}", item, table) for n, item in enumerate(items, 1)))
+    in_list = bool(LIST_OF_OBJECTS.match(next(text.blocks(), "")))
+    first = [value for _, value in islice(_documents(text, in_list), 2)]
+    held = _items(first[0], table, lists_are_cells) if len(first) == 1 and not in_list else None
+
+    def items() -> Iterable[Any]:
+        return (value for _, value in _documents(text, in_list)) if held is None else held
+
+    if is_squad(held or first):
+        return read_squad(list(items()), table)
+    if in_list or held is not None:
+        return table.holding(lambda: (flat_row(f"item {n}", item, table) for n, item in enumerate(items(), 1)))
     check_rows(text.path, text.line_ends)
     return table.holding(lambda: (flat_row(place, value, table) for place, value in _documents(text)))
