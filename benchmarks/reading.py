@@ -48,7 +48,7 @@ def write(path: Path, count: int) -> None:
             csv.writer(file).writerow(COLUMNS)
             csv.writer(file).writerows(pairs(count))
             return
-        opening, between, closing = ("[", ",\n", "]") if path.suffix == ".json" else ("", "\n", "\n")
+        opening, between, closing = ("[", ", ", "]") if path.suffix == ".json" else ("", "\n", "\n")
         for number, row in enumerate(pairs(count)):
             file.write((between if number else opening) + json.dumps(dict(zip(COLUMNS, row, strict=True))))
         file.write(closing)
