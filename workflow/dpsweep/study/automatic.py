@@ -8,8 +8,8 @@ from typing import Any
 
 from dpsweep.study.settings import StatedTraining, Training, top_layers
 
-_HEAD_STEPS = 60
-_HEAD_MOMENTUM = 0.8
+_HEAD_STEPS = 100
+_HEAD_MOMENTUM = 0.6
 # AdamW's learning rate with privacy, and without.
 _ADAM_RATES = {"lora": (3e-3, 1e-3), "last": (1e-3, 3e-4), "full": (5e-4, 1e-4), "other": (3e-3, 1e-3)}
 _NOT_READ_BY = {

@@ -13,9 +13,13 @@ from dpsweep.study.settings import Training
 from dpsweep.training.schedule import rate_factor
 
 # All are for features of length 1, and with privacy for gradients that are clipped to norm 1.
-_REACH_PER_CLASS = {"classification": 250.0, "tagging": 1200.0}
-_REACH_PER_CLASS_WITHOUT_PRIVACY = {"classification": 1000.0, "tagging": 1000.0}
+_REACH_PER_CLASS = {"classification": 500.0, "tagging": 500.0}
+_FURTHER_CLASSES = 6  # Few classes need more than their share.
 _NOISE_IN_A_WEIGHT = 2.0
+
+
+def _reach_without_noise(kind: str, classes: int) -> float:
+    return _REACH_PER_CLASS[kind] * (classes + _FURTHER_CLASSES)
 
 
 def _noise_per_reach(plan: PrivacyPlan) -> float:
@@ -25,7 +29,7 @@ def _noise_per_reach(plan: PrivacyPlan) -> float:
 
 def name_pace(kind: str, classes: int, plan: PrivacyPlan | None) -> float:
     """How many times as far training could go if there were no noise. Along the label names, it does."""
-    return 1 + _REACH_PER_CLASS[kind] * classes * _noise_per_reach(plan) / _NOISE_IN_A_WEIGHT if plan else 1.0
+    return 1 + _reach_without_noise(kind, classes) * _noise_per_reach(plan) / _NOISE_IN_A_WEIGHT if plan else 1.0
 
 
 def automatic_rate(
@@ -35,10 +39,8 @@ def automatic_rate(
     if settings.optimizer != "sgd":
         return adam_rate(strategy, private=plan is not None)
     assert settings.feature_length, "the study's checks see to this"
-    if plan:
-        reach = _REACH_PER_CLASS[kind] * classes / name_pace(kind, classes, plan)
-        reach /= settings.feature_length * settings.clip_norm
-    else:
-        reach = _REACH_PER_CLASS_WITHOUT_PRIVACY[kind] * classes / settings.feature_length**2
+    reach = _reach_without_noise(kind, classes) / name_pace(kind, classes, plan)
+    # A record's gradient is as long as its features, unless it is clipped.
+    reach /= settings.feature_length * (settings.clip_norm if plan else settings.feature_length)
     full_steps = sum(rate_factor(settings, step, steps) for step in range(1, steps + 1))
     return float(f"{reach * (1 - settings.momentum) / full_steps:.3g}")
