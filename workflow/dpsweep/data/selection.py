@@ -44,7 +44,7 @@ def check_translations(files: list[list[Example]], part: Part) -> None:
             )
         for example in examples if part.aligned_by == "row" else []:
             other = first[str(example.translation)]
-            if example.labels != other.labels:
+            if isinstance(example.gold, str) and example.gold != other.gold:  # Tags move with the word order.
                 raise UserError(
                     f"{example.where()} and {other.where()} should be translations, but their labels differ. "
                     "The rows must be in the same order in every language."
