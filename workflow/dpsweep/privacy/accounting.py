@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Literal
 
+import numpy as np
+
 from dpsweep.errors import UserError
 from dpsweep.privacy.plan import Mechanism
 
@@ -18,18 +20,20 @@ _TOLERANCE = 0.002
 _MAX_PRV_POINTS = 4_000_000
 
 
+@lru_cache(maxsize=1024)
+def _rdp_of_a_step(sampling_rate: float, noise_multiplier: float) -> np.ndarray:
+    from opacus.accountants.analysis import rdp
+
+    return rdp.compute_rdp(q=sampling_rate, noise_multiplier=noise_multiplier, steps=1, orders=_ORDERS)
+
+
 def rdp_epsilon(runs: Iterable[Mechanism], delta: float) -> float:
     from opacus.accountants.analysis import rdp
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About orders at the end of their range: the bound still holds.
-        curves = (
-            rdp.compute_rdp(
-                q=part.sampling_rate, noise_multiplier=part.noise_multiplier, steps=part.steps, orders=_ORDERS
-            )
-            for run in runs
-            for part in run.parts
-        )
+        parts = (part for run in runs for part in run.parts)
+        curves = (_rdp_of_a_step(part.sampling_rate, part.noise_multiplier) * part.steps for part in parts)
         return max(float(rdp.get_privacy_spent(orders=_ORDERS, rdp=sum(curves), delta=delta)[0]), 0.0)
 
 
