@@ -98,4 +98,4 @@ def test_secret_randomness_differs_each_time_and_never_prints_its_key():
     one, other = Randomness.secret(), Randomness.secret()
     assert len(one.key) == 32
     assert not np.array_equal(drawn(100, one), drawn(100, other))
-    assert repr(one) == "Randomness()"
+    assert repr(one) == "SecretRandomness()"

@@ -5,23 +5,30 @@ A stream is named by its purpose and step, so a resumed run needs only the key t
 
 import hashlib
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+# Returns the next so many 64-bit words of a stream.
+Bits = Callable[[int], np.ndarray]
+_ZEROS = memoryview(bytes(2**18))
 
 
 @dataclass(frozen=True)
 class Randomness:
+    """From a seed, through generators that are quick and whose streams stay as they are."""
+
     key: bytes = field(repr=False)
 
-    @classmethod
-    def secret(cls) -> Self:
-        return cls(secrets.token_bytes(32))
+    @staticmethod
+    def secret() -> "SecretRandomness":
+        return SecretRandomness(secrets.token_bytes(32))
 
-    @classmethod
-    def seeded(cls, seed: int) -> Self:
-        return cls(hashlib.sha256(f"dpsweep seed {seed}".encode()).digest())
+    @staticmethod
+    def seeded(seed: int) -> "Randomness":
+        return Randomness(hashlib.sha256(f"dpsweep seed {seed}".encode()).digest())
 
     def words(self, count: int, *stream: str | int) -> np.ndarray:
         """`count` 64-bit words. Those of one stream say nothing about another's, or about the key."""
@@ -29,4 +36,27 @@ class Randomness:
         return np.frombuffer(hashlib.shake_256(self.key + name).digest(8 * count), dtype="<u8")
 
     def generator(self, *stream: str | int) -> np.random.Generator:
+        """Not cryptographic, whatever the key. Nothing that a guarantee rests on may come from it."""
         return np.random.Generator(np.random.SFC64(np.random.SeedSequence(self.words(4, *stream), pool_size=8)))
+
+    def bits(self, *stream: str | int) -> Bits:
+        return self.generator(*stream).bit_generator.random_raw
+
+    def uniform(self, count: int, *stream: str | int) -> np.ndarray:
+        """Multiples of 2^-53 in [0, 1)."""
+        return (self.bits(*stream)(count) >> 11) * 2.0**-53
+
+
+class SecretRandomness(Randomness):
+    """Each stream is AES-256 in counter mode, under a key of its own."""
+
+    def bits(self, *stream: str | int) -> Bits:
+        cipher = Cipher(algorithms.AES256(self.words(4, *stream).tobytes()), modes.CTR(bytes(16))).encryptor()
+
+        def draw(count: int) -> np.ndarray:
+            drawn = np.empty(8 * count + 16, dtype=np.uint8)  # The cipher wants room for one more block.
+            for start in range(0, 8 * count, len(_ZEROS)):
+                cipher.update_into(_ZEROS[: 8 * count - start], drawn[start:].data)
+            return drawn[: 8 * count].view("<u8")
+
+        return draw

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dpsweep.gradients.segments import Segments
-from dpsweep.randomness import Randomness
+from dpsweep.gradients.segments import Segments, to_device
+from dpsweep.randomness import Bits, Randomness, SecretRandomness
 
 _LEVELS = 2**16
 
@@ -31,7 +31,7 @@ def _padded_attention(query: Tensor, key: Tensor, value: Tensor, tokens: Segment
 
 
 class DeviceDropout(Dropout):
-    """torch's own kernels, reseeded for each micro-batch. The fast way on a GPU."""
+    """torch's own kernels, reseeded for each micro-batch. The fast way on a GPU, and not cryptographic."""
 
     def __init__(self, randomness: Randomness, step: int, indices: np.ndarray) -> None:
         torch.manual_seed(int(randomness.words(1, "dropout", step, int(indices[0]))[0]))
@@ -53,32 +53,31 @@ class HostDropout(Dropout):
         self._randomness, self._step, self._indices, self._lengths = randomness, step, indices, tokens.lengths
 
     @cached_property
-    def _streams(self) -> list[np.random.BitGenerator]:
-        streams = (self._randomness.generator("dropout", self._step, index) for index in self._indices.tolist())
-        return [stream.bit_generator for stream in streams]
+    def _streams(self) -> list[Bits]:
+        return [self._randomness.bits("dropout", self._step, index) for index in self._indices.tolist()]
 
-    def _multipliers(self, sizes: np.ndarray, rate: float, dtype: torch.dtype) -> Tensor:
+    def _multipliers(self, sizes: np.ndarray, rate: float, like: Tensor) -> Tensor:
         """`sizes[i]` of them for input i, end to end."""
         threshold = min(round(rate * _LEVELS), _LEVELS - 1)
         keep, start = np.empty(sizes.sum(), dtype=bool), 0
         for stream, size in zip(self._streams, sizes.tolist(), strict=True):
-            draws = stream.random_raw(-(-size // 4)).view(np.uint16)[:size]
+            draws = stream(-(-size // 4)).view(np.uint16)[:size]
             np.greater_equal(draws, threshold, out=keep[start : start + size])
             start += size
-        return torch.from_numpy(keep.view(np.uint8)).to(dtype).mul_(_LEVELS / (_LEVELS - threshold))
+        return to_device(keep.view(np.uint8), like.device).to(like.dtype).mul_(_LEVELS / (_LEVELS - threshold))
 
     def rows(self, x: Tensor, rate: float, per_input: bool = False) -> Tensor:
         if rate == 0:
             return x
         rows = np.ones_like(self._lengths) if per_input else self._lengths
-        return x * self._multipliers(rows * x.shape[1], rate, x.dtype).view_as(x)
+        return x * self._multipliers(rows * x.shape[1], rate, x).view_as(x)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, tokens: Segments, rate: float) -> Tensor:
         """One input at a time: on a CPU, padding costs more than the extra calls."""
         if rate == 0:
             return super().attend(query, key, value, tokens, rate)
         sizes = query.shape[1] * self._lengths**2
-        masks = self._multipliers(sizes, rate, query.dtype).split(sizes.tolist())
+        masks = self._multipliers(sizes, rate, query).split(sizes.tolist())
         parts = (each.transpose(0, 1).split(self._lengths.tolist(), 1) for each in (query, key, value))
         scale, attended = query.shape[-1] ** -0.5, []
         for queries, keys, values, mask in zip(*parts, masks, strict=True):
@@ -88,6 +87,6 @@ class HostDropout(Dropout):
 
 
 def training_dropout(randomness: Randomness, step: int, indices: np.ndarray, tokens: Segments) -> Dropout:
-    if tokens.device.type == "cpu":
+    if tokens.device.type == "cpu" or isinstance(randomness, SecretRandomness):
         return HostDropout(randomness, step, indices, tokens)
     return DeviceDropout(randomness, step, indices)

@@ -1,26 +1,40 @@
 """Gaussian noise, drawn straight into the gradient buffer."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from dpsweep.randomness import Randomness
+from dpsweep.gradients.segments import to_device
+from dpsweep.randomness import Bits, Randomness, SecretRandomness
 
 # Each shard has its own stream, so the noise is the same on any number of threads.
 _SHARD = 2**22
+_IN_CACHE = 2**15
 _TWISTER_WORDS = 624
 _TWISTER_OFFSET = 3  # The seed and three counters come before the twister's words in torch's state.
 
 
+def _fill_from_bits(shard: Tensor, deviation: float, bits: Bits) -> None:
+    """The inverse of the normal distribution function, in float64, at one of 2^53 points: out to 8.29 deviations."""
+    for part in shard.split(_IN_CACHE if shard.is_cpu else _SHARD):
+        words = to_device(bits(len(part)).view(np.int64), shard.device)
+        # Odd multiples of 2^-53 are exact in float64, lie evenly around zero, and never reach 1.
+        uniform = words.bitwise_right_shift_(10).bitwise_or_(1).double().mul_(2.0**-53)
+        part.copy_(uniform.erfinv_().mul_(math.sqrt(2) * deviation))
+
+
 def _generator(device: torch.device, randomness: Randomness, *stream: str | int) -> torch.Generator:
+    """For seeded noise."""
     words = randomness.words(_TWISTER_WORDS, *stream)
     generator = torch.Generator(device)
     if device.type == "cuda":
         generator.manual_seed(int(words[0]))
         generator.set_offset(int(words[1]) >> 4 << 2)  # Philox takes multiples of four.
         return generator
-    # `manual_seed` would keep 32 bits, few enough to search, so the whole state is replaced.
+    # `manual_seed` would keep 32 bits, so that two of a long run's streams could coincide.
     state = generator.manual_seed(0).get_state()
     twister = state.view(torch.int64)[_TWISTER_OFFSET : _TWISTER_OFFSET + _TWISTER_WORDS]
     if twister[:3].tolist() != [0, 1, 1812433255]:
@@ -37,9 +51,13 @@ def fill_with_noise(buffer: Tensor, deviation: float, randomness: Randomness, st
     shards = buffer.split(_SHARD)
 
     def fill(index: int) -> None:
-        shards[index].normal_(0.0, deviation, generator=_generator(buffer.device, randomness, "noise", step, index))
+        stream = ("noise", step, index)
+        if isinstance(randomness, SecretRandomness):
+            _fill_from_bits(shards[index], deviation, randomness.bits(*stream))
+        else:
+            shards[index].normal_(0.0, deviation, generator=_generator(buffer.device, randomness, *stream))
 
-    if buffer.is_cpu and len(shards) > 1:  # torch draws on one thread.
+    if buffer.is_cpu and len(shards) > 1:  # A stream is drawn on one thread.
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             list(pool.map(fill, range(len(shards))))
     else:

@@ -8,7 +8,7 @@ from dpsweep.randomness import Randomness
 
 def poisson_sample(plan: PrivacyPlan, randomness: Randomness, step: int) -> np.ndarray:
     """Each record joins independently, at the plan's rate. The draw may be empty."""
-    return np.flatnonzero(randomness.generator("sampling", step).random(plan.records) < plan.sampling_rate)
+    return np.flatnonzero(randomness.uniform(plan.records, "sampling", step) < plan.sampling_rate)
 
 
 def shuffled_sample(records: int, batch_size: int, randomness: Randomness, step: int) -> np.ndarray:

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from dpsweep.errors import UserError
 from dpsweep.files import atomic
-from dpsweep.randomness import Randomness
+from dpsweep.randomness import Randomness, SecretRandomness
 
 KEY = ".secret-key"
+_CIPHER = "aes-"
 
 
 def kept_secret(workspace: Path) -> Randomness:
@@ -18,9 +19,14 @@ def kept_secret(workspace: Path) -> Randomness:
     key = (workspace / KEY).read_bytes()
     if len(key) != 32:
         raise UserError(f"{workspace / KEY} is damaged. Delete that folder to train this run anew.")
-    return Randomness(key)
+    return SecretRandomness(key)
 
 
 def ledger_id(randomness: Randomness) -> str:
-    """A name for this draw of noise, which says nothing about it."""
-    return randomness.words(2, "ledger").tobytes().hex()
+    """A name for this draw of noise, which says nothing about it but the generator."""
+    return _CIPHER + randomness.words(2, "ledger").tobytes().hex()
+
+
+def used_cipher(ledger_id: str | None) -> bool:
+    """False for a secret run of the first release, whose generators were not cryptographic."""
+    return (ledger_id or "").startswith(_CIPHER)
