@@ -1,15 +1,20 @@
 """What is spent on a data set is remembered, summed and stated."""
 
+import json
 import shutil
 
 import pytest
 from opacus.accountants import PRVAccountant
 
+from dpsweep.cli.plan import show_plan
 from dpsweep.errors import UserError
 from dpsweep.files import read_json
 from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.preflight import Preflight
+from dpsweep.pipeline.spending import before_launch
 from dpsweep.privacy.ledger import read_entries
+from dpsweep.release.export import export
+from dpsweep.release.finished import Finished
 from dpsweep.study.load import load_study
 from dpsweep.training.secret import KEY
 from dpsweep.training.trainer import Trainer
@@ -29,7 +34,8 @@ def in_ledger(study):
 
 
 def preflight(study):
-    Preflight(Graph(*load_study(study)), pending(study), rehearse=True).run()
+    (checks := Preflight(Graph(*load_study(study)), pending(study), rehearse=True)).run()
+    return checks
 
 
 def opacus_epsilon(history):
@@ -49,7 +55,7 @@ def test_a_statement_gives_every_term_and_the_sum_over_the_runs(tmp_path, model)
     assert statement["epsilon"] == pytest.approx(opacus_epsilon(history[:1]), rel=0.01)
     assert statement["all_runs"]["epsilon"] == pytest.approx(opacus_epsilon(history), rel=0.01)
     assert (statement["all_runs"]["runs"], statement["steps_taken"], statement["warnings"]) == (4, 4, [])
-    assert not any("labels" in item for item in statement["not_covered"])
+    assert "did not depend on the results of earlier runs" in statement["words"][-1]
     assert "epsilon is unbounded" in str(read_json(root / "privacy/statement.json")["sections"])
 
 
@@ -126,3 +132,115 @@ def test_a_damaged_entry_is_never_skipped(tmp_path):
     (tmp_path / "a.json").write_text("{")
     with pytest.raises(UserError, match=r"a\.json is damaged"):
         read_entries(tmp_path)
+
+
+def reorder(source, target):
+    header, *rows = source.read_text().splitlines()
+    target.write_text("\n".join([header, *reversed(rows)]))
+
+
+def as_the_first_release_wrote(ledger):
+    shutil.rmtree(ledger / "rows")
+    for file in ledger.glob("*.json"):
+        entry = {key: value for key, value in read_json(file).items() if key not in ("rows", "scores")}
+        file.unlink()
+        file.write_text(json.dumps(entry))
+
+
+@pytest.mark.parametrize("change", ["reordered", "grown and named", "a small part"])
+@pytest.mark.parametrize("older", [False, True])
+def test_the_same_people_get_no_fresh_budget_in_another_file(tmp_path, model, monkeypatch, change, older):
+    monkeypatch.chdir(tmp_path)
+    budget = {"total_epsilon": 2}
+    stated(private_study(tmp_path, model, privacy=budget))
+    if older:
+        as_the_first_release_wrote(tmp_path / "ledger")
+    else:
+        shutil.rmtree(tmp_path / "results")
+    if change == "reordered":
+        reorder(tmp_path / "train.csv", tmp_path / "copy.csv")
+    elif change == "a small part":
+        write_notes(tmp_path / "copy.csv", range(7))
+    else:
+        write_notes(tmp_path / "copy.csv", [*range(20), *range(100, 110)])
+        budget["data_set"] = "ward"
+    study = private_study(tmp_path, model, "copy.csv", name="later", privacy=budget)
+    for attempt in (preflight, stated):
+        with pytest.raises(UserError, match="1 are already in the ledger"):
+            attempt(study)
+
+
+def test_a_name_does_not_hide_the_path_that_an_older_entry_knows(tmp_path, model):
+    stated(private_study(tmp_path, model))
+    as_the_first_release_wrote(tmp_path / "ledger")
+    shutil.rmtree(tmp_path / "results")
+    write_notes(tmp_path / "train.csv", range(30))
+    assert in_ledger(private_study(tmp_path, model, privacy={"data_set": "ward"}))["runs"] == 2
+
+
+def test_runs_from_another_machine_count_against_the_budget(tmp_path, model, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    budget = {"total_epsilon": 2}
+    for seed, name in ((1, "tiny"), (2, "elsewhere")):
+        stated(private_study(tmp_path, model, seeds=[seed], privacy=budget, name=name))
+        shutil.rmtree(tmp_path / "ledger")
+        shutil.rmtree(tmp_path / "results" / name / "privacy")
+    with pytest.raises(UserError, match="the 2 private run"):
+        preflight(study := private_study(tmp_path, model, seeds=[3], privacy=budget))
+    before_launch(Graph(*load_study(study)).jobs, tmp_path / "results/tiny")
+    with pytest.raises(UserError, match="1 are already in the ledger"):
+        stated(study)
+    shutil.copytree(tmp_path / "results/elsewhere/runs", tmp_path / "results/tiny/runs", dirs_exist_ok=True)
+    study = private_study(tmp_path, model, seeds=[1, 2], privacy=budget)
+    assert any("total_epsilon is 2, but the 2" in remark for remark in preflight(study).remarks)
+    assert "total_epsilon is 2, but the 2" in stated(study)["warnings"][0]
+    assert len(read_entries(tmp_path / "ledger")) == 2
+    with pytest.raises(UserError, match="To export, raise or remove it"):
+        export(Finished.find(f"results/tiny/runs/{RUN}"), tmp_path / "model", False)
+
+
+@pytest.mark.parametrize("epsilon", [2, "inf"])
+def test_exporting_from_a_seeded_study_is_entered(tmp_path, model, epsilon):
+    def export_seeded(folder, allow):
+        (run,) = tmp_path.glob("results/seeded/runs/*")
+        export(Finished.find(str(run)), tmp_path / folder, allow)
+
+    stated(private_study(tmp_path, model, name="seeded", epsilons=[epsilon], privacy={"randomness": "seeded"}))
+    export_seeded("first", False)
+    assert "without a guarantee were exported" in in_ledger(private_study(tmp_path, model))["obstacle"]
+    with pytest.raises(UserError, match="--allow-unprotected"):  # Now there are runs whose guarantee it concerns.
+        export_seeded("second", False)
+
+
+@pytest.mark.parametrize("key", ["total_epsilon", "data_set", "unit"])
+def test_a_blank_under_privacy_is_refused_and_null_is_not(tmp_path, model, key):
+    study = private_study(tmp_path, model, privacy={key: None})
+    assert getattr(load_study(study)[0].privacy, key) is None
+    study.write_text(study.read_text().replace(f"{key}: null", f"{key}:"))
+    with pytest.raises(UserError, match=rf"study.yaml:\d+: privacy.{key}: has no value"):
+        load_study(study)
+
+
+def test_a_checkpoint_is_not_chosen_on_people_who_are_in_training(tmp_path, model, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    study = private_study(tmp_path, model, training={"keep": "best"})
+    preflight(study)
+    statement = stated(study)
+    assert "made on the validation rows" in str(statement["sections"][-1]) and not statement["warnings"]
+    (tmp_path / "dev.csv").write_text((tmp_path / "dev.csv").read_text() + "007,a later visit,urgent\n")
+    with pytest.raises(UserError, match=r"training.keep: .* people who are also in training"):
+        preflight(study)
+    assert "Epsilon does not hold for those records" in stated(study)["warnings"][0]  # Snakemake alone checks nothing.
+    assert not stated(private_study(tmp_path, model))["warnings"]
+    assert "Epsilon does not hold" in stated(private_study(tmp_path, model, learning_rates=[0.01, 0.1]))["warnings"][0]
+
+
+def test_a_plan_leads_with_the_total_of_the_study_and_the_ledger(tmp_path, model, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    stated(private_study(tmp_path, model, name="earlier"))
+    study = private_study(tmp_path, model, epsilons=[1, 2, "inf"], seeds=[1, 2])
+    show_plan(str(study), None, trial=False)
+    first = capsys.readouterr().out.splitlines()[0]
+    assert first.startswith("Total for 'notes', over 5 private runs") and [first] == stated(study)["totals"]
+    show_plan(str(private_study(tmp_path, model, seeds=[1, 2], privacy={"randomness": "seeded"})), None, trial=False)
+    assert capsys.readouterr().out.startswith("Total for 'notes', if its seeded noise were secret: epsilon 2.")

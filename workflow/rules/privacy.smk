@@ -35,3 +35,41 @@ rule audit:
         python=PYTHON,
     shell:
         WORKER
+
+
+rule noisy_scores:
+    """Score a run that is to be released on the test people, with noise."""
+    input:
+        launch.needs("noisy_scores"),
+    output:
+        launch.done("noisy_scores"),
+    log:
+        launch.log("noisy_scores"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **launch.resources.of("noisy_scores"),
+    params:
+        python=PYTHON,
+    shell:
+        WORKER
+
+
+rule export:
+    """Write a release: the model, its noisy scores and its statement."""
+    input:
+        launch.needs("export"),
+    output:
+        launch.done("export"),
+    log:
+        launch.log("export"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **launch.resources.of("export"),
+    params:
+        python=PYTHON,
+    shell:
+        WORKER

@@ -49,10 +49,12 @@ def show_plan(name: str, data_dir: Path | None, trial: bool) -> None:
     runs: Counter[tuple[str, str, str]] = Counter()
     for cell in graph.cells:
         runs[cell.pairing.task.name, cell.pairing.model.display_name, cell.strategy] += len(cell.runs)
+    for total in preflight.totals:
+        print(total, end="\n\n")
     print(f"{graph.study.name}: {runs.total():,} runs in {len(graph.cells):,} cells, written to {graph.root}")
     print_table("Runs", ["task", "model", "strategy", "runs"], ([*keys, count] for keys, count in runs.items()))
     header = ["task", "budget", "records", "steps", "noise multiplier", "epsilon spent", "delta"]
-    print_table("Privacy", header, map(_budget_row, preflight.planned))
+    print_table("Privacy of one run", header, map(_budget_row, preflight.planned))
     reasons = Counter((graph.jobs[folder].stage, reason) for folder, reason in pending.items())
     if reasons:
         rows = ([stage, count, reason] for (stage, reason), count in reasons.items())

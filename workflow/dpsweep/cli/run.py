@@ -7,6 +7,7 @@ import psutil
 
 from dpsweep.cli.arguments import open_study
 from dpsweep.cli.output import show_results
+from dpsweep.cli.privacy import show_releases
 from dpsweep.cli.snakemake import command, run_to_the_end
 from dpsweep.errors import UserError
 from dpsweep.pipeline.execute import execute
@@ -37,7 +38,11 @@ def run_study(name: str, data_dir: Path | None, profile: str, smoke: bool, keep:
         print("The smoke test passed. Starting the study.", flush=True)
     if not _run(graph, profile, options, keep):
         return 1
-    if not pending_jobs(graph.jobs.values(), graph.root):
+    if pending_jobs(graph.jobs.values(), graph.root):
+        return 0
+    if graph.releases:
+        show_releases(graph.root, graph.releases)
+    else:
         show_results(graph.root)
     return 0
 
@@ -65,6 +70,8 @@ def _check(graph: Graph, pending: dict[str, str]) -> Preflight:
     print(f"{graph.root.name}: checking data, models and budgets", flush=True)
     preflight = Preflight(graph, pending, rehearse=False)
     preflight.run()
+    for total in preflight.totals:
+        print(total)
     for remark in preflight.remarks:
         print(f"Note: {remark}")
     if refusal := preflight.estimates.over_quota() or preflight.estimates.over_free_space():

@@ -42,6 +42,7 @@ class Graph:
             cells = sorted(group, key=lambda cell: cell.tuned_by is not None)
             self.pairings.append(PairingJobs(self, cells))
         self.statement = self._add_statement()
+        self.releases = [self._add_export(each) for each in self.pairings if each.noisy_scores]
         self._add_report()
 
     @property
@@ -65,9 +66,16 @@ class Graph:
             local={"accounts": {name: each.account for name, each in pairings.items()}},
             inputs={
                 "data": {name: each.data["train"] for name, each in pairings.items()},
+                "validation": {name: each.data["validation"] for name, each in pairings.items()},
                 "runs": {name: each.runs for name, each in pairings.items()},
+                "scores": {name: each.noisy_scores for name, each in pairings.items() if each.noisy_scores},
             },
         )
+
+    def _add_export(self, each: PairingJobs) -> str:
+        name, (run,) = slug(each.pairing.task.name), each.runs.values()
+        function = "release.export:export_release"
+        return self.add("export", name, function, f"release/{name}", inputs={"run": run}, after=[self.statement])
 
     def _add_report(self) -> None:
         study = {"name": self.study.name, "paper": self.study.report.paper}

@@ -28,6 +28,7 @@ from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.job import Job
 from dpsweep.pipeline.provenance import amend, pending_jobs
 from dpsweep.pipeline.resources import Resources, visible_gpus
+from dpsweep.pipeline.spending import before_launch
 from dpsweep.study.load import find_study, load_study
 
 _LONG_AGO = (1e9, 1e9)
@@ -169,6 +170,10 @@ class Launch:
                 held.enter_context(lock_results(self.root, self.private))
             except UserError as error:
                 sys.exit(f"Error: {error}")
+        try:
+            before_launch(self.jobs, self.root)
+        except UserError as error:
+            sys.exit(f"Error: {error}")
         for earlier in self.folder.parent.glob("launch-*"):
             if earlier != self.folder:
                 shutil.rmtree(earlier, ignore_errors=True)

@@ -14,7 +14,7 @@ from dpsweep.pipeline.sources import corpus_source, model_identity, model_source
 from dpsweep.pipeline.warm_start import add_warm_start, public_task
 from dpsweep.privacy.ledger import Account
 from dpsweep.study.automatic import for_strategy
-from dpsweep.study.checks import check_pairing
+from dpsweep.study.checks import check_pairing, check_release
 from dpsweep.study.document import KeyPath
 from dpsweep.study.grid import Cell, Pairing
 from dpsweep.study.model import BILSTM
@@ -24,6 +24,8 @@ from dpsweep.study.settings import Corpus, StatedTraining, Windows
 if TYPE_CHECKING:
     from dpsweep.pipeline.graph import Graph
 
+# Marks a secret run whose training rows `limit` chose by record, which the first release could not.
+BY_RECORD = {"limit_by": "record"}
 _IN_THE_PLAN = {"epochs", "steps", "batch_size", "clip_norm", "centring"}
 
 
@@ -37,6 +39,8 @@ class PairingJobs:
         self.sources = task_sources(self.pairing.task, self.pairing.task_keys, graph.document)
         self.strategies = list(dict.fromkeys(cell.strategy for cell in cells))
         check_pairing(self.pairing, self.sources.kind, self.strategies, graph.document)
+        if self.pairing.task.release:
+            check_release(self.pairing, cells, self.sources.splits, graph.document)
         self.source = model_source(self.pairing.model, self.data_dir)
         self.on_device = {"source": self.source, "compute": graph.study.compute.model_dump(exclude={"cluster"})}
         self.unit = self.settings.privacy.unit or ("group" if "group" in self.pairing.task.columns else "example")
@@ -58,6 +62,7 @@ class PairingJobs:
         self.references = self._add_references() if self.settings.references and self.sources.kind != "qa" else {}
         self.runs: dict[str, str] = {}
         self.rows = {cell.name: self._add_cell(cell) for cell in cells}
+        self.noisy_scores = self._add_noisy_scores() if self.pairing.task.release else None
 
     def keys_of(self, *keys: str | int) -> KeyPath:
         return self.pairing.keys_of(self.graph.document, *keys)
@@ -71,6 +76,12 @@ class PairingJobs:
     def own_data(self) -> bool:
         return any(source.dataset is None for sources in self.sources.splits.values() for source in sources)
 
+    @property
+    def limit_by(self) -> str | None:
+        """How `limit` chooses among training rows of the user's own. The catalog's are public, and never change."""
+        own = any(source.dataset is None for source in self.sources.splits["train"])
+        return self.pairing.task.limit_by if own and "train" in self.pairing.task.limit else None
+
     @cached_property
     def account(self) -> Account:
         privacy, study = self.privacy, self.graph.study
@@ -78,7 +89,7 @@ class PairingJobs:
         return Account(
             folder=study.compute.ledger_dir,
             study=study.name,
-            names=[f"name:{privacy.data_set}"] if privacy.data_set else [str(place) for place in places if place],
+            names=[str(place) for place in places if place] + [f"name:{privacy.data_set}"] * bool(privacy.data_set),
             unit=f"group '{plain(self.pairing.task.columns['group'])}'" if self.unit == "group" else self.unit,
             delta=privacy.delta,
             total_epsilon=privacy.total_epsilon,
@@ -94,11 +105,15 @@ class PairingJobs:
             public.append(f"the parallel corpus '{alignment.corpus.name}', for the alignment loss")
         if any(each.head_start == "labels" for name in self.strategies for each in self.trainings(name).values()):
             public.append("the names of the labels, to start the head from")
-        return names | {"privacy": self.privacy, "epsilons": epsilons, "public": public}
+        caveats = {
+            "public_labels": self.pairing.task.public_labels or not self.own_data,
+            "references": bool(self.references),
+            "limit_by": self.limit_by,
+        }
+        return names | caveats | {"privacy": self.privacy, "epsilons": epsilons, "public": public}
 
     def _add_prepare(self, split: str) -> str:
         task, files = self.pairing.task, self.sources.splits[split]
-        limit = next((count for name, count in task.limit.items() if name == split), None)
         return self.add(
             "prepare",
             f"{slug(task.name)}_{split}",
@@ -108,7 +123,7 @@ class PairingJobs:
                 "kind": self.sources.kind,
                 "labels": self.sources.labels,
                 "columns": task.columns,
-                "limit": limit,
+                **task.limit_of(split),
             },
             content={file.language: [file.dataset, sources.identity(file, self.data_dir)] for file in files},
             local={"sources": files, "data_dir": self.data_dir},
@@ -277,6 +292,7 @@ class PairingJobs:
                 "training.train:train",
                 f"runs/{run.name}/train",
                 settings=shared | own,
+                content=BY_RECORD if charged and self.limit_by == "record" else {},
                 local=local | ({"account": self.account, "name": run.name} if charged else {}),
                 inputs=inputs | {"plans": plans},
             )
@@ -297,6 +313,19 @@ class PairingJobs:
             f"plans/{name}",
             settings={"kind": self.sources.kind, "budget": budget, "settings": length, "privacy": privacy},
             inputs={"train": self.data["train"]},
+        )
+
+    def _add_noisy_scores(self) -> str:
+        ((name, run),) = self.runs.items()
+        return self.add(
+            "noisy_scores",
+            name,
+            "analysis.noisy_scores:noisy_scores",
+            f"runs/{name}/noisy_scores",
+            settings={"epsilon": self.cells[0].budget.epsilon},
+            local={"account": self.account, "name": name},
+            inputs={split: self.data[split] for split in ("train", "test")}
+            | {"run": run, "predictions": f"runs/{name}/evaluate"},
         )
 
     def _add_evaluate(self, name: str, run: str) -> str:

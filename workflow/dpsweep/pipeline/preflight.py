@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dpsweep.analysis.probes import query_rows, translation_tuples
+from dpsweep.analysis.spent import unentered
 from dpsweep.data import corpus_sources, sources
 from dpsweep.data.catalog import DATASETS
 from dpsweep.errors import UserError
@@ -20,9 +21,11 @@ from dpsweep.pipeline.execute import execute
 from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.job import Job
 from dpsweep.pipeline.pairing import PairingJobs
-from dpsweep.pipeline.spending import planned_entries
+from dpsweep.pipeline.spending import planned_entries, planned_scores, refuse_resampling, will_train
 from dpsweep.pipeline.timing import Timing
-from dpsweep.privacy.ledger import on_data_set
+from dpsweep.privacy.composition import composed_epsilon
+from dpsweep.privacy.ledger import Entry, Total
+from dpsweep.privacy.overlap import check_test_apart, share_records
 from dpsweep.privacy.statement import Together
 from dpsweep.study.automatic import for_records
 from dpsweep.study.document import KeyPath
@@ -56,6 +59,7 @@ class Preflight:
     timing: Timing | None = None
     planned: list[Planned] = field(default_factory=list)
     remarks: dict[str, None] = field(default_factory=dict)
+    totals: dict[str, None] = field(default_factory=dict)
     _guarantees: dict[PairingJobs, dict[tuple[str, str], Guarantee]] = field(default_factory=dict)
 
     @cached_property
@@ -63,6 +67,7 @@ class Preflight:
         return Estimates(self.graph, self.pending)
 
     def run(self) -> None:
+        refuse_resampling(self.graph.jobs, self.graph.root)
         with TemporaryDirectory() as scratch:
             root = Path(scratch) if self.rehearse else self.graph.root
             shapes = [self._check_model(pairing) for pairing in self.graph.pairings]
@@ -77,7 +82,7 @@ class Preflight:
                     at_hand.append((pairing, shape, splits))
             trains = {each: splits["train"] for each, _, splits in at_hand}
             self._check_warm_starts(trains)
-            self._check_spending(trains)
+            self._check_spending({each: splits for each, _, splits in at_hand})
             for pairing, shape, splits in at_hand:
                 try:
                     if self.timing and shape:
@@ -94,20 +99,38 @@ class Preflight:
                 with self._blame((*each.pairing.task_keys, "warm_start")):
                     check_apart(split(each.public), split(each))
 
-    def _check_spending(self, trains: dict[PairingJobs, Path]) -> None:
-        charged = {each: train for each, train in trains.items() if each.privacy.randomness == "secret"}
-        new = [
-            entry
-            for each, train in charged.items()
-            for entry in planned_entries(each, train, self._guarantees[each], self.pending)
+    def _check_spending(self, at_hand: dict[PairingJobs, dict[str, Path]]) -> None:
+        """Fills `totals`: from the ledger too, where the noise is secret and the data is here."""
+        people = {
+            each: each.account.marks(splits["train"])
+            for each, splits in at_hand.items()
+            if each.privacy.randomness == "secret" and each.plans
+        }
+        new: list[Entry] = []
+        for each in people:
+            new += planned_entries(each, people[each], self._guarantees[each], self.pending)
+            new += planned_scores(each, at_hand[each], self.pending) if "test" in at_hand[each] else ()
+        for each in people:
+            account, name = each.account, each.pairing.task.name
+            with self._blame(each.keys_of("privacy", "total_epsilon"), name):
+                after = account.total_with(people[each], new, unentered(account, people[each], self.graph.root))
+            self.totals[Together.of(after, account.delta).words(name, seeded=False)] = None
+            if account.is_over(after):
+                self.remarks[f"In task '{name}', {account.over_words(after)}"] = None
+        others = [each for each in self._guarantees if each.plans and each not in people and self.rehearse]
+        for name, pairings in groupby(others, lambda each: each.pairing.task.name):
+            self.totals[self._own_total(name, list(pairings))] = None
+
+    def _own_total(self, name: str, pairings: list[PairingJobs]) -> str:
+        runs = [
+            self._guarantees[each][cell.name, each.pairing.likely_variant(run)].plan.mechanism
+            for each in pairings
+            for cell in each.cells
+            for run in cell.runs
+            if cell.budget.private
         ]
-        for each, train in charged.items():
-            marks, name = each.account.marks(train), each.pairing.task.name
-            if on_data_set(marks, new) and (self.rehearse or each.privacy.total_epsilon):
-                with self._blame(each.keys_of("privacy", "total_epsilon"), name):
-                    after = Together.of(each.account.total_with(marks, new), each.privacy.delta)
-                remark = f"With the ledger's, task '{name}' will have {after.runs:,} private run(s): {after.outcome}."
-                self.remarks[remark] = None
+        delta, seeded = pairings[0].privacy.delta, pairings[0].privacy.randomness == "seeded"
+        return Together.of(Total(len(runs), composed_epsilon(runs, delta), cases=[runs]), delta).words(name, seeded)
 
     @contextmanager
     def _blame(self, keys: KeyPath, task: str | None = None) -> Iterator[None]:
@@ -180,7 +203,25 @@ class Preflight:
                 if held_out := splits.get("test" if "test" in each.data else "validation"):
                     query_rows(Split.load(task, held_out).examples, influence)
         with self._blame(each.keys_of("privacy", "unit"), name):
-            return int(train.records(each.unit).max()) + 1
+            records = int(train.records(each.unit).max()) + 1
+        self._check_held_out(each, splits)
+        return records
+
+    def _check_held_out(self, each: PairingJobs, splits: dict[str, Path]) -> None:
+        name = each.pairing.task.name
+        if each.noisy_scores and "test" in splits:
+            with self._blame((*each.pairing.task_keys, "release"), name):
+                check_test_apart(splits["train"], splits["test"], each.unit)
+        chosen = any(
+            "account" in job.local and "metric" in job.settings and will_train(job, self.pending)
+            for job in map(self.graph.jobs.__getitem__, each.runs.values())
+        )
+        if chosen and "validation" in splits and share_records(splits["train"], splits["validation"], each.unit):
+            problem = (
+                f"in task '{name}', 'best' would choose a checkpoint on validation rows of people who are also in "
+                "training, and epsilon would not hold for them. Keep each person in one split, or write 'keep: last'."
+            )
+            raise self.graph.document.error(each.keys_of("training", "keep"), problem)
 
     def _plan(self, each: PairingJobs, records: int) -> int:
         """Returns the most evaluations that a run makes."""

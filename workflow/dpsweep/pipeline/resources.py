@@ -10,7 +10,7 @@ from typing import Any
 from dpsweep.study.model import Compute
 
 GPU_STAGES = ("train", "evaluate", "untrained", "represent", "influence", "audit")
-_DEFAULT_MB = {"measure": 4000, "reference": 4000} | dict.fromkeys((*GPU_STAGES, "fetch", "warm"), 8000)
+_DEFAULT_MB = {"measure": 4000, "reference": 4000} | dict.fromkeys((*GPU_STAGES, "fetch", "warm", "export"), 8000)
 _FIRST_MINUTES = {"train": 240, "influence": 240, "audit": 240, "represent": 120}
 _LONGEST_WARNING_SECONDS = 180
 

@@ -3,10 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from dpsweep.errors import UserError
 from dpsweep.privacy.accounting import best_epsilon, rdp_epsilon
 from dpsweep.privacy.plan import Mechanism
+
+if TYPE_CHECKING:
+    from dp_accounting.pld.privacy_loss_distribution import PrivacyLossDistribution
 
 MAX_GROUP_SIZE = 64
 
@@ -20,30 +24,32 @@ def composed_epsilon(runs: Iterable[Mechanism], delta: float, group_size: int = 
         return best_epsilon(runs[0], delta)
     if group_size > MAX_GROUP_SIZE:
         raise UserError(f"Groups of over {MAX_GROUP_SIZE} are not accounted. Train with the group as the record.")
+    tight = float(loss_distribution(runs, delta, group_size).get_epsilon_for_delta(delta))
+    return min(tight, rdp_epsilon(_merged(runs), delta)) if group_size == 1 else tight
+
+
+def _merged(runs: Iterable[Mechanism]) -> list[Mechanism]:
     steps: Counter[tuple[float, float]] = Counter()
     for part in (part for run in runs for part in run.parts):
         steps[part.sampling_rate, part.noise_multiplier] += part.steps
-    merged = [Mechanism(rate, noise, count) for (rate, noise), count in steps.items()]
-    loose = rdp_epsilon(merged, delta)
-    tight = _pld_epsilon(merged, delta, group_size, loose)
-    return min(tight, loose) if group_size == 1 else tight
+    return [Mechanism(rate, noise, count) for (rate, noise), count in steps.items()]
 
 
-def _pld_epsilon(runs: list[Mechanism], delta: float, group_size: int, about: float) -> float:
-    """From the privacy loss distribution. Any grid gives an upper bound; `about`, a record's epsilon, sizes it."""
-    import dp_accounting
+def loss_distribution(runs: Iterable[Mechanism], delta: float, group_size: int = 1) -> "PrivacyLossDistribution":
+    """On a grid that a record's epsilon at `delta` sizes. Any grid gives upper bounds."""
+    from dp_accounting.pld import privacy_loss_distribution as pld
     from scipy.stats import binom
 
+    parts, drawn = _merged(runs), list(range(group_size + 1))
+    about = rdp_epsilon(parts, delta)
     spread = group_size * min(about / 5, math.sqrt(about))
-    interval = max(0.1 * spread / math.sqrt(sum(run.steps for run in runs)), 1e-6)
-    accountant, drawn = dp_accounting.pld.PLDAccountant(value_discretization_interval=interval), range(group_size + 1)
-    for run in runs:
+    grid = {"value_discretization_interval": max(0.1 * spread / math.sqrt(sum(part.steps for part in parts)), 1e-6)}
+    together = pld.identity(**grid)
+    for part in parts:
         if group_size == 1:
-            step = dp_accounting.PoissonSampledDpEvent(
-                run.sampling_rate, dp_accounting.GaussianDpEvent(run.noise_multiplier)
-            )
+            step = pld.from_gaussian_mechanism(part.noise_multiplier, sampling_prob=part.sampling_rate, **grid)
         else:  # A step draws a binomial number of the group's records.
-            chances = binom.pmf(drawn, group_size, run.sampling_rate).tolist()
-            step = dp_accounting.dp_event.MixtureOfGaussiansDpEvent(run.noise_multiplier, list(drawn), chances)
-        accountant.compose(step, run.steps)
-    return float(accountant.get_epsilon(delta))
+            chances = binom.pmf(drawn, group_size, part.sampling_rate).tolist()
+            step = pld.from_mixture_gaussian_mechanism(part.noise_multiplier, drawn, chances, **grid)
+        together = together.compose(step.self_compose(part.steps))
+    return together

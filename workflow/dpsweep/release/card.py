@@ -1,13 +1,14 @@
-"""The model card. It gives no score, count or hash, since the guarantee covers none of them."""
+"""The model card. It gives no exact score, count or hash, since the guarantee covers none of them."""
 
 import json
+import re
 from pathlib import Path
 
 from dpsweep import __version__
 from dpsweep.privacy.statement import Statement
 from dpsweep.release.finished import Finished
 from dpsweep.release.model import Model
-from dpsweep.report.layout import markdown_text
+from dpsweep.report.layout import markdown_text, one_line
 
 _PIPELINES = {"classification": "text-classification", "tagging": "token-classification", "qa": "question-answering"}
 _WITH_MEAN_POOLING = """\
@@ -57,8 +58,13 @@ def _use(model: Model) -> list[str]:
     return [f"{command}. With transformers alone:", "\n".join(["```python", *code, "```"]), _reading(model)]
 
 
+def _text(text: str) -> str:
+    """On one line, where nothing in it can start a list, a heading or a block of code."""
+    return re.sub(r"^(\d*)([-+.)=])", r"\1\\\2", markdown_text(one_line(text).strip()))
+
+
 def _bullets(items: list[str]) -> str:
-    return "\n".join(f"- {markdown_text(item)}" for item in items)
+    return "\n".join(f"- {_text(item)}" for item in items)
 
 
 def model_card(run: Finished, model: Model, statement: Statement) -> str:
@@ -73,16 +79,16 @@ def model_card(run: Finished, model: Model, statement: Statement) -> str:
     base = "word vectors" if source.vectors or source.dimensions else Path(source.name).name
     parts = [
         "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---"]),
-        f"# {markdown_text(run.name)}",
-        *(f"> **Warning:** {markdown_text(warning)}" for warning in statement.warnings),
-        f"A {model.kind} model on {markdown_text(base)}, trained by dpsweep {__version__} with the strategy "
+        f"# {_text(run.name)}",
+        *(f"> **Warning:** {_text(warning)}" for warning in statement.warnings),
+        f"A {model.kind} model on {_text(base)}, trained by dpsweep {__version__} with the strategy "
         f"`{record.strategy}` and learning rate {record.learning_rate:g}.",
         "## Use",
         *_use(model),
     ]
     if model.kind != "qa":
         parts += ["## Labels", _bullets(model.task.labels)]
-    parts += ["## Privacy", *map(markdown_text, statement.words())]
+    parts += ["## Privacy", *map(_text, statement.words())]
     if statement.not_covered:
         parts += ["Not covered:", _bullets(statement.not_covered)]
     return "\n\n".join([*parts, "`privacy.json` holds this statement as data.\n"])

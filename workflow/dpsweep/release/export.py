@@ -1,11 +1,13 @@
 """A run as a folder that may be handed on: the model, its card and its privacy statement."""
 
+import shutil
 import tempfile
 from pathlib import Path
 
+from dpsweep.analysis.spent import COUNTED
 from dpsweep.errors import UserError
 from dpsweep.files import hash_value, read_json, write_json
-from dpsweep.privacy.ledger import Account, Entry, append, on_data_set, read_entries, total
+from dpsweep.privacy.ledger import Account, Entry, read_entries, total
 from dpsweep.privacy.statement import Statement, Together
 from dpsweep.release.card import model_card
 from dpsweep.release.finished import Finished
@@ -16,8 +18,8 @@ from dpsweep.training.run import LOCAL
 _NOT_IN_THE_LEDGER = "This run is not in the ledger on this machine, so runs made after its study may be missing below."
 
 
-def _stated(run: Finished) -> tuple[Statement, Account | None, list[str], list[Entry]]:
-    """The study's statement; for private data also its account, its marks and the entries that were counted."""
+def _stated(run: Finished) -> tuple[Statement, Account, list[Entry] | None]:
+    """The study's statement and account; under secret randomness also the entries that the statement counted."""
     folder = run.root / "privacy"
     provenance = run.provenance(folder)
     digests = provenance["inputs"]["runs"]
@@ -25,28 +27,32 @@ def _stated(run: Finished) -> tuple[Statement, Account | None, list[str], list[E
     if pairing is None or digests[pairing][run.name] != run.provenance(run.folder)["result"]:
         raise UserError(f"{folder} has no statement for '{run.name}'. Finish the study with `dpsweep run`.")
     statement = Statement.model_validate(read_json(folder / "runs" / f"{run.name}.json"))
-    if (counted := read_json(folder / "ledger.json").get(pairing)) is None:
-        return statement, None, [], []
     account = Account(**read_json(folder / LOCAL)["accounts"][pairing])
-    if not account.folder.is_dir():
+    if not account.folder.parent.is_dir():  # The results come from another machine.
         account.folder = Compute().ledger_dir
-    return statement, account, counted["marks"], [Entry(**entry) for entry in counted["entries"]]
+    counted = read_json(folder / COUNTED).get(pairing)
+    return statement, account, counted and [Entry(**entry) for entry in counted["entries"]]
 
 
 def export(run: Finished, folder: Path, allow_unprotected: bool) -> Statement:
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise UserError(f"{folder} exists and is not an empty folder. Name a new one.")
-    statement, account, marks, counted = _stated(run)
-    if account and not statement.protection and not allow_unprotected:
+    statement, account, counted = _stated(run)
+    people, entered = account.marks(run.train), read_entries(account.folder)
+    known = account.concerning(people, [*(counted or ()), *entered])
+    protected = run.record.ledger_id is not None
+    if not (protected or allow_unprotected) and (counted is not None or any(entry.mechanism for entry in known)):
+        how = "with seeded noise" if statement.protection else "without privacy"
         raise UserError(
-            f"'{run.name}' was trained on private data without privacy. Releasing it would leave that data with no "
+            f"'{run.name}' was trained on private data {how}. Releasing it would leave that data with no "
             "guarantee at all, and the ledger would say so from then on. To do so anyway, add --allow-unprotected."
         )
-    if account and statement.protection:
+    if protected and statement.protection:
         statement.protection.group_size = statement.protection.group_epsilon = None  # A count of the private rows.
-        now, delta = read_entries(account.folder), statement.protection.delta
-        statement.all_runs = Together.of(total(on_data_set(marks, [*counted, *now]), delta), delta)
-        if run.record.ledger_id not in {entry.id for entry in now}:
+        statement.all_runs = Together.of(spent := total(known, account.delta), account.delta)
+        if account.is_over(spent):
+            raise UserError(f"{account.over_words(spent)} To export, raise or remove it, and run the study again.")
+        if run.record.ledger_id not in {entry.id for entry in entered}:
             statement.warnings.append(_NOT_IN_THE_LEDGER)
     model = run.model()
     folder.resolve().parent.mkdir(parents=True, exist_ok=True)
@@ -55,8 +61,14 @@ def export(run: Finished, folder: Path, allow_unprotected: bool) -> Statement:
         save_model(model, run.pretrained, made)
         write_json(made / "privacy.json", statement.as_json())
         (made / "README.md").write_text(model_card(run, model, statement), encoding="utf-8")
-        if account and not statement.protection:
+        if not protected:
             key = hash_value(["export", run.provenance(run.folder)["result"]])
-            append(account.folder, account.entry(key, run.name, marks, mechanism=None))
+            account.enter(account.entry(key, run.name, people, mechanism=None))
         made.replace(folder.resolve())
     return statement
+
+
+def export_release(*, run: Path, out: Path) -> None:
+    """The `export` stage. The model has a folder to itself, since the provenance beside it holds hashes of the data."""
+    shutil.rmtree(out, ignore_errors=True)  # What an interrupted attempt left.
+    export(Finished(run.parents[2], run.parent.name), out / "model", allow_unprotected=False)

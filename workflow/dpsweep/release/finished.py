@@ -63,6 +63,11 @@ class Finished:
         return self.root / name
 
     @cached_property
+    def train(self) -> Path:
+        """The prepared training split."""
+        return self._input("data", "train")
+
+    @cached_property
     def pretrained(self) -> Pretrained:
         local = read_json((folder := self._input("model")) / LOCAL)
         cache = Path(local["cache_dir"])
@@ -73,8 +78,7 @@ class Finished:
             raise UserError(f"'{self.name}' diverged, and left no model. Choose a selected run from runs.csv.")
         if (self.folder / DROPPED).exists():
             raise UserError(f"'{self.name}' was not selected, and its weights were dropped. Choose one that was.")
-        train = self._input("data", "train")
-        task, named = load_task(self.record.kind, train), self.provenance(train)["settings"]["columns"]
+        task, named = load_task(self.record.kind, self.train), self.provenance(self.train)["settings"]["columns"]
         network = trained_network(self.pretrained, task, self.folder)
         columns = {role: name for role, name in named.items() if role in inputs_of(self.record.kind)}
         return Model(self.record.kind, task, self.record.settings, columns, Tokenizer(self.pretrained.folder), network)

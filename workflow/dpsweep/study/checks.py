@@ -5,7 +5,7 @@ from itertools import product
 
 from dpsweep.study.automatic import for_strategy
 from dpsweep.study.document import Document
-from dpsweep.study.grid import Pairing
+from dpsweep.study.grid import Cell, Pairing
 from dpsweep.study.model import BILSTM
 from dpsweep.study.settings import Windows
 
@@ -73,3 +73,23 @@ def check_pairing(pairing: Pairing, kind: str, strategies: Iterable[str], docume
         refuse("no budget holds with seeded noise. Remove one of the two.", "privacy", "total_epsilon")
     if settings.privacy.unit == "group" and "group" not in pairing.task.columns:
         refuse(f"task '{pairing.task.name}' names no group column. Add 'columns: {{group: ...}}'.", "privacy", "unit")
+
+
+def check_release(pairing: Pairing, cells: list[Cell], splits: Iterable[str], document: Document) -> None:
+    """A release is one run that nothing chose, and has test people to be scored on."""
+    task, privacy, runs = pairing.task, pairing.settings.privacy, sum(len(cell.runs) for cell in cells)
+    problem = None
+    if runs > 1:
+        problem = f"a release is one run, not {runs:,}. Keep one strategy, epsilon, learning rate, seed and variant."
+    elif not (cells[0].budget.private and cells[0].budget.epsilon):
+        problem = "a release needs a finite epsilon. Write one, as in 'epsilons: [3]'."
+    elif privacy.randomness != "secret":
+        problem = "seeded noise protects nothing. Under privacy, write 'randomness: secret'."
+    elif any(training.keep == "best" for training in pairing.trainings.values()):
+        problem = "'keep: best' would let the validation rows shape the model. Write 'keep: last'."
+    elif "test" not in splits:
+        problem = "there is no test data to score. Name a test file, or give 'test' a share under split."
+    elif task.limit.keys() - {"validation"}:
+        problem = "with 'limit', who is used depends on the size of the data. Remove it."
+    if problem:
+        raise document.error((*pairing.task_keys, "release"), problem)

@@ -68,6 +68,9 @@ class Document:
         if len(self.lines) > _MAX_VALUES:
             raise self.error((), f"its aliases expand to over {_MAX_VALUES:,} values.")
         if isinstance(node, yaml.ScalarNode):
+            # Elsewhere a blank only leaves something out. Here it would lift a protection, so that takes `null`.
+            if not (node.value or node.style) and keys[-2:-1] == ("privacy",):
+                raise self.error(keys, "has no value. Give one or remove the key.")
             return None if node.tag.endswith(":null") else node.value
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*keys, index)) for index, item in enumerate(node.value)]

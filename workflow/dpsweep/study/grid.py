@@ -96,6 +96,10 @@ def pairings(study: Study, document: Document) -> list[Pairing]:
         models = task.models or study.models
         if models is None:
             raise document.error(("models",), "missing. List Hub names or folders.")
+        if task.release and len(models) > 1:
+            raise document.error(
+                (*task_keys, "release"), f"a release is one run. Keep one of the {len(models)} models."
+            )
         for model_index, model in enumerate(models):
             model_keys: KeyPath = (*(task_keys if task.models else ()), "models", model_index)
             settings = Settings().overridden_by(study).overridden_by(task).overridden_by(model)

@@ -167,10 +167,23 @@ class Task(Settings):
     data: Data
     languages: dict[Split, Some[Name]] = {}
     limit: dict[Split, Count] = {}
+    limit_by: Literal["record", "position"] = "record"
     labels: Annotated[Some[Name], AfterValidator(_few_enough)] | None = None
+    public_labels: bool = False
     columns: dict[Role, Name] = {}
     models: Models | None = None
     warm_start: Name | None = None
+    release: bool = False
+
+    @model_validator(mode="after")
+    def _public_labels_are_listed(self) -> Self:
+        if self.public_labels and not self.labels:
+            raise key_error("public_labels", "the task lists no 'labels'. List them, or remove this key.")
+        return self
+
+    def limit_of(self, split: str) -> dict[str, Any]:
+        """As arguments of the `prepare` stage."""
+        return {"limit": next((count for name, count in self.limit.items() if name == split), None)}
 
     @field_validator("data", mode="before")
     @classmethod

@@ -55,5 +55,6 @@ def cut_down(pairing: Pairing) -> Pairing:
         changes["influence"] = influence.model_copy(update=few | {"checkpoints": 1})
     if audit := settings.audit:
         changes["audit"] = audit.model_copy(update={"canaries": 100})
-    task = pairing.task.model_copy(update={"limit": dict.fromkeys(SPLITS, _EXAMPLES)})
+    exact: dict[str, Any] = {"limit": dict.fromkeys(SPLITS, _EXAMPLES), "limit_by": "position"}
+    task = pairing.task.model_copy(update=exact | {"release": False})
     return replace(pairing, task=task, settings=settings.model_copy(update=changes))

@@ -1,0 +1,57 @@
+"""What results folders know of spending that the ledger does not: they may come from another machine or release."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from dpsweep.files import read_json
+from dpsweep.privacy.ledger import Account, Entry, People, read_entries, rows_mark
+from dpsweep.privacy.scores import SCORES_ENTRY
+from dpsweep.training.run import RECORD, read_run
+
+COUNTED = "ledger.json"
+
+
+def _written_entries(root: Path) -> Iterator[Entry]:
+    for file in sorted(root.parent.glob(f"*/privacy/{COUNTED}")):
+        yield from (Entry(**entry) for counted in read_json(file).values() for entry in counted["entries"])
+    for file in sorted(root.glob(f"runs/*/noisy_scores/{SCORES_ENTRY}")):
+        yield Entry(**read_json(file))
+
+
+def _run_entries(account: Account, people: People, root: Path) -> Iterator[Entry]:
+    """Of the secret runs on this task, also those that the study no longer lists."""
+    train, prepared = "/".join(people.prepared.parts[-3:]), read_json(people.prepared / "provenance.json")["result"]
+    for file in sorted(root.glob("runs/*/train/provenance.json")):
+        provenance = read_json(file)
+        if provenance["folders"]["data"]["train"] != train or not file.with_name(RECORD).exists():
+            continue
+        record = read_run(file.parent)
+        if record.ledger_id and record.guarantee:
+            entry = account.entry(record.ledger_id, file.parents[1].name, people, record.guarantee.plan.mechanism)
+            if (unit := record.guarantee.privacy_unit) != account.unit.split()[0]:
+                entry.unit = unit
+            if (trained_on := provenance["inputs"]["data"]["train"]) != prepared:
+                entry.rows = trained_on  # Other rows than today's, so no test set is known to be apart from them.
+            yield entry
+
+
+def unentered(account: Account, people: People, root: Path) -> list[Entry]:
+    """The entries on these people that results in or beside `root` show, and that the ledger lacks.
+
+    Rows that an entry names and that those results still hold get their fingerprints kept on the way.
+    """
+    entered = read_entries(account.folder)
+    shown = {entry.id: entry for entry in (*_run_entries(account, people, root), *_written_entries(root))}
+    lacking = shown.keys() - {entry.id for entry in entered}
+    missing = [shown[key] for key in lacking]
+    wanted = {mark for entry in (*entered, *missing) if not account.has_fingerprints(entry) for mark in entry.marks}
+    for file in root.parent.glob("*/data/*/train/examples.parquet") if wanted else ():
+        if (rows := rows_mark(file.parent)) in wanted:
+            account.keep_fingerprints(People(file.parent, rows, []))
+    return [entry for entry in account.concerning(people, [*entered, *missing]) if entry.id in lacking]
+
+
+def catch_up(account: Account, train: Path) -> None:
+    """`train` is a prepared split in its results folder."""
+    for entry in unentered(account, account.marks(train), train.parents[2]):
+        account.enter(entry)
