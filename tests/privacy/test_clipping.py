@@ -22,6 +22,13 @@ STRATEGIES = ["full", "encoder", "last1", "head", "lstm-head", "bias", "lora"]
 READOUTS = ["tokens", "sequence", "span"]
 
 
+@pytest.fixture(autouse=True)
+def only_heads_and_adapters_are_narrow(monkeypatch):
+    """As in a real model. Every layer of a tiny one would be."""
+    for module in ("matmul", "terms"):
+        monkeypatch.setattr(f"dpsweep.gradients.{module}.NARROW", 3)
+
+
 def assert_matches_loop(built, groups=None, tolerance=1e-9, **options):
     reference = record_gradients(built, groups)
     clip_norm = float(reference.norm(dim=1).median())  # Some records are clipped and some are not.

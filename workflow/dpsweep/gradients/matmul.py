@@ -8,6 +8,8 @@ from torch import Tensor
 
 # Below this many multiplications, preparing a oneDNN kernel for a new shape costs more than it saves.
 _WORTH_A_KERNEL = 2**20
+# The same holds for a product with a side this short, such as the outputs of a tagging head or a low-rank update.
+NARROW = 32
 
 
 def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
@@ -37,6 +39,8 @@ def _suits_onednn(left: Tensor, right: Tensor) -> bool:
         left.is_cpu
         and left.dtype == right.dtype == torch.float32
         and left.numel() * len(right) >= _WORTH_A_KERNEL
+        and min(right.shape) > NARROW
+        and len(left) > NARROW
         and not torch.is_autocast_enabled("cpu")
         and _onednn_works()
     )

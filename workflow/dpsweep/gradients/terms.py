@@ -13,7 +13,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from dpsweep.gradients.matmul import add_product, product
+from dpsweep.gradients.matmul import NARROW, add_product, product
 from dpsweep.gradients.segments import Segments
 
 
@@ -116,6 +116,11 @@ class Outer(Factored):
         records, (outputs, inputs) = self.records, self.parameter.shape
         if records.longest == 1 and records.rows == records.count:  # Each gradient is one outer product.
             return _squared_lengths(self.gradients) * _squared_lengths(self.inputs)
+        if outputs <= NARROW:  # A call for each record would cost more than the padding does.
+            left, right = records.pad(wide(self.gradients)) * records.mask[..., None], records.pad(wide(self.inputs))
+            if records.longest > outputs:
+                return (left.mT @ right).square_().sum((1, 2))
+            return (left @ left.mT).mul_(right @ right.mT).sum((1, 2))
         if records.longest * (inputs + outputs) > inputs * outputs:  # Forming the gradients is cheaper.
             pairs = zip(records.blocks(wide(self.gradients)), records.blocks(wide(self.inputs)), strict=True)
             return torch.cat([(left.mT @ right).square_().sum((-2, -1)).view(-1) for left, right in pairs])

@@ -52,7 +52,7 @@ def over_groups(how: np.ufunc, values: np.ndarray, groups: Sequence[np.ndarray])
     """Each group's `values`, reduced. A full batch has too many groups to take them one by one."""
     if not groups:
         return values[:0]
-    return how.reduceat(values[np.concatenate(groups)], bounds_of([len(group) for group in groups])[:-1])
+    return how.reduceat(values[np.concatenate(groups)], bounds_of(list(map(len, groups)))[:-1])
 
 
 def micro_batches(groups: Sequence[np.ndarray], lengths: np.ndarray, budget: int) -> Iterator[list[np.ndarray]]:

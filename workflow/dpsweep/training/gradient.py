@@ -17,7 +17,7 @@ from dpsweep.privacy.noise import fill_with_noise
 from dpsweep.privacy.plan import PrivacyPlan
 from dpsweep.randomness import Randomness
 from dpsweep.tasks.batch import input_batches, micro_batches, over_groups
-from dpsweep.tasks.inputs import Records
+from dpsweep.tasks.inputs import Records, gather_ranges
 from dpsweep.tasks.losses import target_losses
 from dpsweep.training.features import Feed
 
@@ -28,6 +28,7 @@ class Gradients:
     def __init__(self, network: Network, feed: Feed, records: Records, randomness: Randomness | None) -> None:
         self.network, self.feed, self.records, self.randomness = network, feed, records, randomness
         self._trainable = network.trainable
+        self._divided: dict[tuple[bytes, int], list[list[np.ndarray]]] = {}
 
     @cached_property
     def total(self) -> GradientBuffer:
@@ -60,6 +61,14 @@ class Gradients:
         for part in input_batches(indices, self.feed.rows, self.feed.runtime.tokens):
             self.backward([part], step, buffer.add)
 
+    def _micro_batches(self, sample: np.ndarray) -> list[list[np.ndarray]]:
+        """A full batch is the same at every step, and dividing it takes as long as a linear head's arithmetic."""
+        key = (sample.tobytes(), self.feed.runtime.tokens)
+        if key not in self._divided:
+            groups = [self.records.inputs_of(record) for record in sample]
+            self._divided = {key: list(micro_batches(groups, self.feed.rows, self.feed.runtime.tokens))}
+        return self._divided[key]
+
     def private(self, sample: np.ndarray, step: int, plan: PrivacyPlan) -> None:
         """Set `total` to (noise + the sum of clipped gradients) / the expected batch size."""
         if self.randomness is None:
@@ -67,7 +76,7 @@ class Gradients:
         scale = 1 / plan.batch_size
         fill_with_noise(self.total.flat, plan.noise_deviation * scale, self.randomness, step)
         lengths, budget = self.feed.rows, self.feed.runtime.tokens
-        for groups in micro_batches([self.records.inputs_of(record) for record in sample], lengths, budget):
+        for groups in self._micro_batches(sample):
             largest = groups[0]
             if len(largest) > 1 and len(largest) * lengths[largest].max() > budget:
                 with full_precision():
@@ -78,7 +87,7 @@ class Gradients:
 
     def plain(self, sample: np.ndarray, step: int, clip_norm: float) -> Tensor:
         """Set `total` to the records' mean gradient, clipped as a whole, and return its norm before clipping."""
-        self._accumulate(np.concatenate([self.records.inputs_of(record) for record in sample]), step, self.total)
+        self._accumulate(self.records.members[gather_ranges(self.records.bounds, sample)], step, self.total)
         norm = self.total.norm() / len(sample)
         self.total.flat.mul_((clip_norm / norm.clamp(min=clip_norm) / len(sample)).to(self.total.flat.dtype))
         return norm

@@ -13,7 +13,7 @@ from dpsweep.study.settings import Training
 from dpsweep.training.schedule import rate_factor
 
 # All are for features of length 1, and with privacy for gradients that are clipped to norm 1.
-_REACH_PER_CLASS = {"classification": 500.0, "tagging": 500.0}
+_REACH_PER_CLASS = {"classification": 500.0, "tagging": 900.0}
 _FURTHER_CLASSES = 6  # Few classes need more than their share.
 _NOISE_IN_A_WEIGHT = 2.0
 
