@@ -14,7 +14,7 @@ from dpsweep.report.formats import write_csv
 from dpsweep.study.load import find_study, load_study, workflow_root
 
 # Named one by one, since other tidy tables quote the data or are large.
-TIDY = "runs scores summary curves classes baselines data labels notes fairness compression influence"
+TIDY = "runs scores summary intervals curves classes baselines data labels notes fairness compression influence"
 KEPT = [*(f"tables/{name}.csv" for name in TIDY.split()), "tables/*.md", "tables/*.json", "figures/*.png"]
 FACTS = ("code", "result", "device", "seconds", "made")
 

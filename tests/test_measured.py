@@ -36,7 +36,7 @@ def test_only_a_finished_public_study_is_published_and_without_its_text(tmp_path
 
 def test_what_is_published_is_small_and_names_no_machine():
     files = [file for file in MEASURED.rglob("*") if file.is_file()]
-    assert 0 < sum(file.stat().st_size for file in files) < 5e6
+    assert 0 < sum(file.stat().st_size for file in files) < 1e7
     assert {file.suffix for file in files} <= {".csv", ".md", ".json", ".png"}
     absolute_path = re.compile(r"""(^|[\s"',])/\w+/""")
     assert [file for file in files if file.suffix != ".png" and absolute_path.search(file.read_text())] == []

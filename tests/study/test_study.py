@@ -135,13 +135,17 @@ def test_tuned_cells_have_a_run_per_seed_and_the_others_the_whole_grid(graph):
 def test_shipped_studies():
     graphs = [Graph(*load_study(file)) for file in (workflow_root() / "config").glob("*.yaml")]
     assert {graph.study.name: sum(len(cell.runs) for cell in graph.cells) for graph in graphs} == {
-        "demo": 9,
+        "banking77": 9,
+        "banking77-recipes": 144,
+        "demo": 11,
+        "ewt": 12,
         "pud": 6,
         "rust2023": 198,
         "rust2023-cell": 1,
         "rust2023-mbert": 264,
         "senge2022": 3725,
         "senge2022-cpu": 54,
+        "senge2022-dropout": 12,
         "senge2022-tuned": 36,
     }
 

@@ -11,6 +11,11 @@ from dpsweep.study.model import SPLITS
 UPOS = tuple("ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split())  # noqa: SIM905
 NLI = ("entailment", "neutral", "contradiction")
 ENTITIES = ("O", "B-PER", "I-PER", "B-ORG", "I-ORG", "B-LOC", "I-LOC")
+HOTEL_SLOTS = ("O", "B-PER", "I-PER", "B-CITY", "I-CITY", "B-DAY", "B-ROOM", "I-ROOM")
+HOTEL_INTENTS = (
+    "airport_transfer", "book_a_room", "cancel_a_booking", "change_the_dates", "housekeeping", "late_arrival",
+    "lost_property", "noise", "parking", "send_the_invoice", "something_is_broken", "wrong_charge",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -208,6 +213,12 @@ def _sample(folder: str, suffix: str, languages: tuple[str, ...]) -> dict[str, d
     }
 
 
+def _hotel(suffix: str) -> dict[str, dict[str, Part]]:
+    """Its validation and test languages are unseen in training."""
+    seen, unseen = _sample("hotel", suffix, ("en", "es")), _sample("hotel", suffix, ("de", "fr"))
+    return unseen | {"train": seen["train"]}
+
+
 DATASETS: dict[str, Dataset] = {
     "pud": _pud(),
     "xnli": _xnli(),
@@ -228,5 +239,7 @@ DATASETS: dict[str, Dataset] = {
         _sample("pos", "conllu", ("en", "es", "de", "ru", "fr")),
         {"train": ("en", "es", "ru"), "validation": ("de", "fr")},
     ),
+    "sample-intents": Dataset("classification", HOTEL_INTENTS, _hotel("tsv")),
+    "sample-slots": Dataset("tagging", HOTEL_SLOTS, _hotel("conll")),
     "sample-nli": Dataset("classification", NLI, _sample("nli", "tsv", ("en", "es", "ru")), {"train": ("en", "es")}),
 }
