@@ -36,7 +36,7 @@ def test_code_pages(text, encoding, read):
 def patients(row, first, last):
     """Stray quotes open the text of one row and close that of another."""
     texts = ['"' * (n == first) + f"Pain, day {n}" * (first <= n <= last) + "x" + '"' * (n == last) for n in range(30)]
-    header = row.format(id="patient", text="text", label="label")
+    header = row.format(id="patient", text="text", label="label").replace(" ", "")
     return "\n".join([header, *(row.format(id=f"p{n}", text=t, label=n % 2) for n, t in enumerate(texts))])
 
 

@@ -48,8 +48,8 @@ def _read_plain_lines(text: Text, roles: Roles, table: Table) -> Table:
 
 def _read_checked(text: Text, header: Header, roles: Roles, table: Table) -> Table:
     rows = read_delimited(text, header, table).rows
-    separator, top = header.separator, text.head(max(header.last, 1))[-1]
-    is_spaced = top.count(separator) == top.count(f"{separator} ") > 0
+    separator, lines = header.separator, text.head(header.last + 20)[header.last :]
+    is_spaced = 2 * sum(line.count(separator) == line.count(f"{separator} ") > 0 for line in lines) > len(lines)
     # The checks need the roles, which are found from the rows.
     table.rows = lambda: refusing_slips(rows(), table, separator, roles.kind, is_spaced) if table.roles else rows()
     return table
