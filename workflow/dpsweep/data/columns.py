@@ -37,6 +37,10 @@ class MissingColumn(UserError):
     """The file lacks a column that this kind of task cannot do without."""
 
 
+class SeveralLayers(UserError):
+    """The file holds several columns of entity tags, and the user must choose one."""
+
+
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A column name without its case, spaces and joining marks."""

@@ -51,6 +51,11 @@ def group_notes(examples: list[Example], file_name: str) -> list[str]:
     ]
 
 
+def _batches(train: Path, columns: list[str] | None = None) -> Iterable[Any]:
+    stored = pq.ParquetFile(train / "examples.parquet", buffer_size=2**16, pre_buffer=False)
+    return stored.iter_batches(batch_size=4096, columns=columns, use_threads=False)
+
+
 def check_like_train(examples: list[Example], files: list[dict[str, Any]], train: Path) -> None:
     summary = read_json(train / "summary.json")
     check_subgroups(examples, summary["languages"])
@@ -61,9 +66,9 @@ def check_like_train(examples: list[Example], files: list[dict[str, Any]], train
             f"Set revision: {first['revision']} to keep that version, or revision: {ours['revision']} for the new one."
         )
     if "text_pair" in examples[0].inputs:
-        pairs = pq.read_table(train / "examples.parquet", columns=["text_pair"])["text_pair"]
+        singles = sum(batch["text_pair"].null_count for batch in _batches(train, ["text_pair"]))
         paired = sum(example.inputs["text_pair"] is not None for example in examples)
-        if (pairs.null_count, paired) in ((0, 0), (len(pairs), len(examples))):
+        if (singles, paired) in ((0, 0), (summary["examples"], len(examples))):
             has = (
                 "pairs of texts, but the training rows single"
                 if paired
@@ -74,14 +79,15 @@ def check_like_train(examples: list[Example], files: list[dict[str, Any]], train
 
 def notes_beside_train(examples: list[Example], split: str, train: Path, own: bool) -> list[str]:
     """What the split shares with the training rows, and what they lack. The catalog's translations are by design."""
-    inputs: set[int] = set()
+    ours = Counter(hash(input_key(example.inputs)) for example in examples)
+    repeated = 0
     units: dict[str, set[str | None]] = {"group": set(), "translation": set()} if own else {"group": set()}
-    for batch in pq.ParquetFile(train / "examples.parquet").iter_batches(batch_size=4096):
-        inputs.update(hash(input_key(row)) for row in batch.to_pylist())
+    for batch in _batches(train):
+        repeated += sum(ours.pop(hash(input_key(row)), 0) for row in batch.to_pylist())
         for unit, seen in units.items():
             seen.update(batch[unit].to_pylist())
     notes = []
-    if repeated := sum(hash(input_key(example.inputs)) in inputs for example in examples):
+    if repeated:
         notes.append(
             f"{repeated:,} of {len(examples):,} {split} examples have the same text as a training example, "
             "which can raise their scores."

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dpsweep.data.columns import MissingColumn, Roles, roles_of
+from dpsweep.data.columns import MissingColumn, Roles, SeveralLayers, roles_of
 from dpsweep.data.example_types import Example
 from dpsweep.data.examples import examples_of
 from dpsweep.data.readers.formats import read_table
@@ -71,7 +71,8 @@ def read_any_kind(path: Path, columns: dict[str, str], kind: str | None) -> tupl
         if not kind and tried == "classification" and _are_tags(examples):
             raise problems.get("tagging") or UserError(f"{path} holds tags, but not one per word. Give --kind tagging.")
         return tried, examples, table
-    if ".csv" in path.suffixes and (problem := problems.get("tagging")) and not isinstance(problem, MissingColumn):
+    problem = problems.get("tagging", MissingColumn())
+    if isinstance(problem, SeveralLayers) or (".csv" in path.suffixes and not isinstance(problem, MissingColumn)):
         raise problem  # Only tagging found its columns.
     causes = "".join(f"\n  For {each}: {problem}" for each, problem in reversed(problems.items()))
     raise UserError(f"Cannot tell what task {path} holds. Give --kind, and --column ROLE=NAME as needed.{causes}")

@@ -5,11 +5,10 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 
 from dpsweep.data.catalog import UPOS
-from dpsweep.data.columns import Roles, how_to_name
+from dpsweep.data.columns import Roles, SeveralLayers, how_to_name
 from dpsweep.data.readers.grid import numbered
 from dpsweep.data.readers.table import Row, Table
 from dpsweep.data.tags import are_entity_tags, respelled
-from dpsweep.errors import UserError
 from dpsweep.study.model import MAX_LABELS
 
 LANGUAGE_PREFIX = re.compile(r"[a-z]{2,3}(?:-[a-z]+)*:")
@@ -82,7 +81,7 @@ def _choose_tags(columns: list[_Column], table: Table) -> _Column | None:
         if likelier := entities or parts_of_speech or closed:
             table.questions.append(ask([*likelier, last]))
     if rivals and table.labelled:
-        raise UserError(ask([*rivals, last]))
+        raise SeveralLayers(ask([*rivals, last]))
     return None if rivals else last
 
 
