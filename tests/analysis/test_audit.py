@@ -19,6 +19,8 @@ from dpsweep.training.trainer import Trainer
 from support.studies import NLI, POS, run_here, table, write_study
 from support.tiny import Case, case
 
+SHOWN = ["correct", "lower_bound", "gaussian_lower_bound"]
+
 
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory, model):
@@ -42,8 +44,8 @@ def audited(tmp_path_factory, model):
 @pytest.mark.parametrize("epsilon", [1, 3, 8])
 def test_the_bound_stays_below_the_claim(audited, epsilon, record_property):
     row = audited(epsilon)
-    record_property("lower_bound", float(row["lower_bound"]))
-    assert row["lower_bound"] < row["claimed_epsilon"] <= epsilon
+    record_property("bounds", row[SHOWN].to_json())
+    assert row["lower_bound"] < row["gaussian_lower_bound"] < row["claimed_epsilon"] <= epsilon
     assert epsilon < 8 or row["lower_bound"] > 1
 
 
@@ -57,7 +59,8 @@ def test_a_broken_mechanism_contradicts_a_claim_of_1(audited, monkeypatch, fault
     else:
         monkeypatch.setattr("dpsweep.training.gradient.fill_with_noise", too_little)
     row = audited(1)
-    record_property("lower_bound", float(row["lower_bound"]))
+    record_property("bounds", row[SHOWN].to_json())
+    assert row["gaussian_highest_bound"] == row["gaussian_lower_bound"] > 5
     assert row["highest_bound"] == row["lower_bound"] > 2 > row["claimed_epsilon"]
 
 

@@ -1,4 +1,4 @@
-"""The `audit` stage: a lower bound on epsilon from one training (Steinke, Nasr and Jagielski, arXiv 2305.08846)."""
+"""The `audit` stage: lower bounds on epsilon from one training (Steinke, Nasr and Jagielski, arXiv 2305.08846)."""
 
 import math
 from pathlib import Path
@@ -12,7 +12,7 @@ from dpsweep.analysis.probes import seeded_sample
 from dpsweep.analysis.rows import write_rows
 from dpsweep.files import read_json
 from dpsweep.interruption import saving
-from dpsweep.metrics.audit import epsilon_lower_bound
+from dpsweep.metrics.audit import epsilon_lower_bound, gaussian_lower_bound
 from dpsweep.models.source import ModelSource
 from dpsweep.models.store import Pretrained
 from dpsweep.privacy.plan import PrivacyPlan
@@ -94,10 +94,11 @@ def audit(
         raise ValueError("a private gradient is not finite")
     guessed = np.argsort(-evidence, kind="stable")[: canaries // _ONE_GUESS_PER]
     counts = {"canaries": canaries, "guesses": len(guessed), "correct": int(included[guessed].sum())}
-    bound = epsilon_lower_bound(**counts, delta=guarantee.plan.delta)
-    row = {"variant": choice.variant, "claimed_epsilon": guarantee.epsilon_spent, "lower_bound": bound}
-    highest = epsilon_lower_bound(canaries, len(guessed), len(guessed), guarantee.plan.delta)
-    write_rows(out, {"audit": [row | {"highest_bound": highest, "delta": guarantee.plan.delta} | counts]})
+    row, delta = {"variant": choice.variant, "claimed_epsilon": guarantee.epsilon_spent}, guarantee.plan.delta
+    for test, bound in (("", epsilon_lower_bound), ("gaussian_", gaussian_lower_bound)):
+        row[f"{test}lower_bound"] = bound(**counts, delta=delta)
+        row[f"{test}highest_bound"] = bound(canaries, len(guessed), len(guessed), delta)
+    write_rows(out, {"audit": [row | {"delta": delta} | counts]})
     for name in (RESUME, KEY):
         (out / name).unlink(missing_ok=True)
     return runtime.name

@@ -8,9 +8,17 @@ from typing import Any
 from dpsweep.cli.arguments import open_study
 from dpsweep.cli.output import print_table
 from dpsweep.errors import UserError
+from dpsweep.metrics.audit import contradicts, stronger
 from dpsweep.pipeline.audits import run_audits
 from dpsweep.pipeline.launch import lock_results
 from dpsweep.rounding import round_down, round_up
+
+_BOUNDS = {
+    "lower_bound": "lower bound (95%)",
+    "highest_bound": "highest possible",
+    "gaussian_lower_bound": "f-DP bound (95%)",
+    "gaussian_highest_bound": "highest possible",
+}
 
 
 def audit_study(name: str, data_dir: Path | None, as_json: bool) -> None:
@@ -25,7 +33,7 @@ def audit_study(name: str, data_dir: Path | None, as_json: bool) -> None:
         print(json.dumps(found))
     else:
         _show(found["audit"], found["membership"])
-    if broken := [row["cell"] for row in found["audit"] if row["lower_bound"] > row["claimed_epsilon"]]:
+    if broken := [row["cell"] for row in found["audit"] if contradicts(row)]:
         raise UserError(f"The audit contradicts the epsilon of {', '.join(broken)}. Release none of these models.")
 
 
@@ -33,15 +41,14 @@ def _show(audits: list[dict[str, Any]], memberships: list[dict[str, Any]]) -> No
     def audit_line(row: dict[str, Any]) -> list[str]:
         figures = [
             f"{round_up(row['claimed_epsilon'], 4):g}",
-            f"{round_down(row['lower_bound'], 4):g}",
-            f"{round_down(row['highest_bound'], 4):g}",
+            *(f"{round_down(row[bound], 4):g}" for bound in _BOUNDS),
             f"{row['correct']} of {row['guesses']}",
         ]
         return [f"{row['cell']} {row['variant']}".strip(), *figures]
 
-    header = ["cell", "claimed epsilon", "lower bound (95%)", "highest possible", "right guesses"]
+    header = ["cell", "claimed epsilon", *_BOUNDS.values(), "right guesses"]
     print_table("Canaries", header, map(audit_line, audits))
-    if all(row["highest_bound"] <= row["claimed_epsilon"] for row in audits):
+    if all(stronger(row, "highest_bound") <= row["claimed_epsilon"] for row in audits):
         print("Even perfect guesses could contradict none of these claims. Add a small epsilon, or lower delta.")
     if memberships:
         lines = ([row["run"], row["metric"], f"{row['value']:.3f}", row["members"]] for row in memberships)

@@ -1,9 +1,24 @@
 """What an attack's success says about privacy."""
 
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
+from scipy.special import expit, log_ndtr, ndtr, ndtri
 from scipy.stats import binom, rankdata
+
+_CHANCE_OF_ERROR = 0.05
+
+
+def _last_where(holds: Callable[[float], bool], highest: float) -> float:
+    """For what holds from 0 up to some point, and not beyond."""
+    lowest = 0.0
+    for _ in range(40):
+        middle = (lowest + highest) / 2
+        lowest, highest = (middle, highest) if holds(middle) else (lowest, middle)
+    return lowest
 
 
 def audit_p_value(canaries: int, guesses: int, correct: int, epsilon: float, delta: float) -> float:
@@ -16,14 +31,42 @@ def audit_p_value(canaries: int, guesses: int, correct: int, epsilon: float, del
 
 def epsilon_lower_bound(canaries: int, guesses: int, correct: int, delta: float) -> float:
     """The largest epsilon that the guesses rule out with 95% confidence."""
-    ruled_out, possible = 0.0, 32.0
-    for _ in range(40):
-        middle = (ruled_out + possible) / 2
-        if audit_p_value(canaries, guesses, correct, middle, delta) < 0.05:
-            ruled_out = middle
-        else:
-            possible = middle
-    return ruled_out
+    return _last_where(lambda each: audit_p_value(canaries, guesses, correct, each, delta) < _CHANCE_OF_ERROR, 32.0)
+
+
+def _rules_out_gaussian(canaries: int, guesses: int, correct: int, mu: float) -> bool:
+    """The test of Mahloujifar, Melis and Chaudhuri (arXiv 2410.22235), for mu-Gaussian differential privacy.
+
+    Suppose that so many right guesses had a chance of 5%. Privacy then forces some chance on one fewer, and so on down.
+    `right` and `wrong` are the least chances that a given canary is guessed rightly or wrongly, in the outcomes so far.
+    The supposition fails if they come to more than the chance that it is guessed at all.
+    """
+    right, wrong = _CHANCE_OF_ERROR * correct / canaries, _CHANCE_OF_ERROR * (guesses - correct) / canaries
+    for fewer in reversed(range(correct)):
+        forced = max(ndtr(ndtri(right) - mu) - wrong, 0)
+        right, wrong = right + forced * fewer / (guesses - fewer), wrong + forced
+        if right + wrong > guesses / canaries:
+            return True
+    return False
+
+
+def gaussian_lower_bound(canaries: int, guesses: int, correct: int, delta: float) -> float:
+    """The largest epsilon that the guesses rule out with 95% confidence, if the trade-off curve is a Gaussian's."""
+    mu = _last_where(lambda each: _rules_out_gaussian(canaries, guesses, correct, each), 16.0)
+
+    def delta_at(epsilon: float) -> float:  # Dong, Roth and Su 2022
+        return ndtr(mu / 2 - epsilon / mu) - math.exp(epsilon + log_ndtr(-mu / 2 - epsilon / mu))
+
+    return _last_where(lambda epsilon: delta_at(epsilon) > delta, 512.0) if mu else 0.0
+
+
+def stronger(row: Mapping[Any, Any], bound: str) -> float:
+    """The higher of the two tests' `lower_bound` or `highest_bound`. The first release had only one test."""
+    return float(np.fmax(row[bound], row.get(f"gaussian_{bound}", math.nan)))
+
+
+def contradicts(row: Mapping[Any, Any]) -> bool:
+    return bool(stronger(row, "lower_bound") > row["claimed_epsilon"])
 
 
 def membership_scores(member_losses: ArrayLike, other_losses: ArrayLike) -> dict[str, float]:

@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 
 from dpsweep.files import atomic, read_json
+from dpsweep.metrics.audit import contradicts
 from dpsweep.report.cost import in_words
 from dpsweep.report.labels import epsilon_label, file_name
 from dpsweep.report.layout import Table
@@ -142,7 +143,7 @@ def write_page(*, training_text: bool, tables: Path, figures: Path, out: Path) -
         results=results,
         budgets=[epsilon_label(epsilon) for epsilon in sorted(distinct(results.runs, "epsilon"))],
         in_words=partial(in_words, results),
-        audit_failed=any(row["lower_bound"] > row["claimed_epsilon"] for row in results.audit.to_dict("records")),
+        audit_failed=any(map(contradicts, results.audit.to_dict("records"))),
         suppressed=results.suppressed.to_dict("records"),
         shared=(tables / "suppressed.csv").is_file(),
         paper=paper_of(results),

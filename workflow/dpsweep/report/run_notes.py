@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from dpsweep.metrics.audit import contradicts, stronger
 from dpsweep.report.cells import lower_bound, upper_bound
 from dpsweep.report.labels import setup_label
 from dpsweep.report.results import CELL
@@ -24,8 +25,8 @@ def _collapsed_to(classes: pd.DataFrame) -> str | None:
 def audit_notes(audit: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """Addressed to the whole task, since a broken guarantee is no footnote to one score."""
     for row in audit.to_dict("records"):
-        if row["lower_bound"] > row["claimed_epsilon"]:
-            found, claimed = lower_bound(row["lower_bound"]).text, upper_bound(row["claimed_epsilon"]).text
+        if contradicts(row):
+            found, claimed = lower_bound(stronger(row, "lower_bound")).text, upper_bound(row["claimed_epsilon"]).text
             yield {
                 "task": row["task"],
                 "note": f"AUDIT FAILED for {setup_label(row)}: epsilon is at least {found} with 95% confidence, "

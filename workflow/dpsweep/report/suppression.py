@@ -33,7 +33,7 @@ _ALLOWED = {
     "retrieval_curves": f"{_KEYS} step corpus layer metric value",
     "influence": f"{_KEYS} metric value n",
     "audit": "task model strategy epsilon variant claimed_epsilon lower_bound highest_bound delta canaries guesses "
-    "correct",
+    "correct gaussian_lower_bound gaussian_highest_bound",
     "membership": f"{_KEYS} metric value members non_members",
 }
 _NEEDED = ("runs", "scores", "data", "labels")
