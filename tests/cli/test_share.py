@@ -57,6 +57,9 @@ def test_no_shared_file_holds_text_provenance_or_what_is_small(tmp_path, capsys)
         "SECRET",
         "Sorbian",
         "Scurvy",
+        "group_size",
+        "group size",
+        "77.125",
         str(tmp_path),
         *map(repr, scores),
         *map(repr, Results(tables).runs["validation_score"]),
@@ -70,6 +73,7 @@ def test_no_shared_file_holds_text_provenance_or_what_is_small(tmp_path, capsys)
     said = capsys.readouterr().out
     for part in ("under 10 validation examples are left out", "1 warning(s) about the data", "Epsilon"):
         assert part in said and part in html
+    assert "Total for &lt;all&gt;" in html
     assert "Epsilon does not cover these aggregates" in said and "Provenance" not in html
 
 

@@ -96,10 +96,11 @@ def add_privacy(folder, lower_bound=0.4567891):
         "delta": 1e-5,
     }
     mechanism = cell | plan | {"variant": "", "runs": 2, "privacy_unit": "example", "randomness": "secret"}
-    mechanism |= {"epsilon_rdp": 1.00001, "epsilon_prv": 0.91231, "group_size": None, "group_epsilon": None}
+    mechanism |= {"epsilon_rdp": 1.00001, "epsilon_prv": 0.91231, "group_size": 41, "group_epsilon": 77.125}
+    mechanism["attack_curve"] = [[0.001, 0.0024], [0.01, 0.01953], [0.1, 0.16]]
     sections = [{"title": "The guarantee", "paragraphs": ["A record is <one> sentence."]}]
     statement = {"format": 1, "warnings": ["Mind the delta."], "sections": sections, "mechanisms": [mechanism]}
-    write_json(folder / "statement.json", statement)
+    write_json(folder / "statement.json", statement | {"totals": ["Total for <all>: epsilon 1.5."]})
     audit = cell | {"variant": "", "claimed_epsilon": 0.99991, "lower_bound": lower_bound, "delta": 1e-5}
     audit["highest_bound"] = 3.4
     write_csv(pd.DataFrame([audit | {"canaries": 1000, "guesses": 100, "correct": 70}]), folder / "audit.csv")

@@ -91,10 +91,12 @@ def test_the_figure_rings_the_unbeaten_and_a_measure_that_a_cell_lacks_is_not_us
 def test_epsilons_are_rounded_up_and_lower_bounds_down(study):
     assert [upper_bound(value).text for value in (8.0, 0.3, 7.99901, math.inf, math.nan)] == ["8", "0.3", "8", "∞", "–"]
     assert [lower_bound(value).text for value in (0.0, 0.3, 0.99999)] == ["0", "0.3", "0.9999"]
-    assert next(mechanisms_table(Results(study))).text().splitlines()[2].split()[-2:] == ["1.001", "0.9124"]
+    assert next(mechanisms_table(Results(study))).text().splitlines()[2].split()[-5:-3] == ["1.001", "0.9124"]
     audit = next(audit_table(Results(study)))
     assert (audit.rows[0]["claimed epsilon"].text, audit.rows[0]["lower bound"].text) == ("1", "0.4567")
     assert not audit.highlights and not list(audit_notes(Results(study).audit))
+    (failed,) = audit_notes(Results(study).audit.assign(gaussian_lower_bound=1.25))
+    assert "at least 1.25 with" in failed["note"]
 
 
 def test_membership_is_averaged_over_the_runs_of_a_cell(study):

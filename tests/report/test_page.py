@@ -63,11 +63,25 @@ def parsed(study):
 def test_the_answer_comes_first_and_nothing_is_loaded_from_elsewhere(study, parsed):
     query = "split == 'test' and language == 'mean' and metric == 'accuracy' and epsilon == 1"
     score = read_csv(study / "tables/summary.csv").query(query)["mean"].item()
-    order = [f"At ε=1 it is {score:.1%}", "Mind the delta.", "worst class", "too few runs"]
-    order += ["A record is <one> sentence.", "0.9124", "0.4567", "Membership attack", "selected settings", "notes.csv"]
+    order = [
+        "Total for <all>: epsilon 1.5.",
+        f"At ε=1 it is {score:.1%}",
+        "Mind the delta.",
+        "worst class",
+        "too few runs",
+    ]
+    order += [
+        "A record is <one> sentence.",
+        "0.9124",
+        "0.01953",
+        "0.4567",
+        "Membership attack",
+        "selected settings",
+        "notes.csv",
+    ]
     places = [parsed.text.index(text) for text in order]
     assert places == sorted(places)
-    assert parsed.tags.count("img") == 3
+    assert parsed.tags.count("img") == 4
     assert "trade-offs" not in parsed.text  # One score for each budget is no choice.
     assert all(address.startswith(("data:", "#")) for address in parsed.addresses)
     assert not re.search(r"\b(und|nan|None)\b|/home|audit failed", parsed.text) and str(study) not in parsed.text
@@ -93,7 +107,7 @@ def test_a_large_page_names_what_it_leaves_out(study, tmp_path, monkeypatch):
     monkeypatch.setattr(page, "_MOST_ROWS", 4)
     monkeypatch.setattr(page, "_MOST_TRADEOFFS", 1)
     small = render(copy)
-    assert small.tags.count("img") == 2
+    assert small.tags.count("img") == 3
     assert "keep this page small: figures/confusion-" in small.text and "1 more rows are left out" in small.text
     assert "trade-offs, the 2 unbeaten of 2" in small.text
 

@@ -9,7 +9,7 @@ from dpsweep.report.sharing import write_shared_copy
 def share_results(results: Path, folder: Path, min_count: int) -> None:
     suppressed = write_shared_copy(results, folder, min_count)
     print(f"Shared: {(folder / 'report.html').resolve()}, with its tables and figures.")
-    print("Never shared: text, rows about single examples, weights, file names, data hashes and provenance.")
+    print("Never shared: text, single examples, sizes of groups, weights, file names, hashes and provenance.")
     lines = [f"  {one_line(row['task'])}: {row['note']}" for row in suppressed.to_dict("records")]
     print("\n".join(["Suppressed:", *lines]) if lines else f"Suppressed: nothing, as no count is under {min_count}.")
     print(

@@ -10,7 +10,7 @@ from dpsweep.report.analysis_figures import (
     pair_figures,
     retrieval_figures,
 )
-from dpsweep.report.decision_figures import membership_figures, tradeoff_figures
+from dpsweep.report.decision_figures import attack_figures, membership_figures, tradeoff_figures
 from dpsweep.report.drawing import style
 from dpsweep.report.results import Results
 from dpsweep.report.score_figures import (
@@ -36,6 +36,7 @@ _MAKERS = [
     correlation_figures,
     fairness_figures,
     tradeoff_figures,
+    attack_figures,
     membership_figures,
 ]
 

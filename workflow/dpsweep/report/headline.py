@@ -11,9 +11,9 @@ from dpsweep.report.score_tables import score_table
 
 
 def headline(tables: Path) -> str:
-    """Each task's main score on its test split, or on validation if it has none; then the warnings."""
+    """The total epsilon, each task's main score on its test split or else on validation, and the warnings."""
     results = Results(tables)
-    parts = []
+    parts = [one_line(total) for total in results.statement.get("totals", [])]
     for task in results.tasks:
         table = score_table(results, task, results.main_metric(task), [results.final_split(task)])
         parts.append(replace(table, notes=[]).text())

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from dpsweep.metrics.audit import contradicts, stronger
 from dpsweep.report.cells import SPREAD, average, cell_keys, lower_bound, number, upper_bound
 from dpsweep.report.labels import metric_label
 from dpsweep.report.layout import Row, Table
@@ -29,7 +30,7 @@ def _float(value: Any) -> float:
 def mechanisms_table(results: Results) -> Iterator[Table]:
     mechanisms, rows = results.statement.get("mechanisms", []), []
     variants = any(each["variant"] for each in mechanisms)
-    grouped = any(_float(each["group_size"]) > 1 for each in mechanisms)
+    grouped = any(_float(each.get("group_size")) > 1 for each in mechanisms)
     centred = any(each.get("mean_noise_multiplier") for each in mechanisms)
     for each in mechanisms:
         row: Row = {"task": each["task"], "model": each["model"]}
@@ -40,6 +41,8 @@ def mechanisms_table(results: Results) -> Iterator[Table]:
         if centred:
             row["noise multiplier of the mean"] = number(_float(each.get("mean_noise_multiplier")), ".4g")
         row |= {f"epsilon by {name}": upper_bound(_float(each[f"epsilon_{name.lower()}"])) for name in ("RDP", "PRV")}
+        if curve := each.get("attack_curve"):
+            row["members found at 1% false alarms"] = upper_bound(dict(curve)[0.01])
         if grouped:
             row["group size"] = number(_float(each["group_size"]), ",.0f")
             row["group epsilon"] = upper_bound(_float(each["group_epsilon"]))
@@ -47,7 +50,8 @@ def mechanisms_table(results: Results) -> Iterator[Table]:
     if rows:
         legend = (
             "ε is the budget that was asked for. RDP and PRV are two ways to bound what one run spent; both are "
-            "valid, so the smaller holds. Epsilons are rounded up."
+            "valid, so the smaller holds. Epsilons are rounded up. No test that wrongly flags 1% of outsiders finds a "
+            "larger share of members than is given here."
         )
         keys = ["task", "model", *["variant"] * variants, "record", "randomness", "ε"]
         yield Table("mechanisms", "The guarantee of one run", rows, keys, [legend])
@@ -60,19 +64,22 @@ def audit_table(results: Results) -> Iterator[Table]:
         row |= {"variant": each["variant"]} if any(audit["variant"] for audit in audits) else {}
         row |= {"claimed epsilon": upper_bound(each["claimed_epsilon"])}
         row |= {"lower bound": lower_bound(each["lower_bound"]), "highest possible": lower_bound(each["highest_bound"])}
+        row["f-DP bound"] = lower_bound(each.get("gaussian_lower_bound", math.nan))
+        row["highest possible by f-DP"] = lower_bound(each.get("gaussian_highest_bound", math.nan))
         row["delta"] = number(each["delta"], "g")
         row |= {name: number(each[name], ",.0f") for name in ("canaries", "guesses", "correct")}
         row["outcome"] = "within the claim" if math.isfinite(each["claimed_epsilon"]) else "nothing claimed"
-        if each["highest_bound"] <= each["claimed_epsilon"]:
+        if stronger(each, "highest_bound") <= each["claimed_epsilon"]:
             row["outcome"] = "too weak to test the claim"
-        if each["lower_bound"] > each["claimed_epsilon"]:
+        if contradicts(each):
             row["outcome"], highlights[index] = "ABOVE THE CLAIM", "bad"
         rows.append(row)
     if rows:
         legend = (
             "The true epsilon is at least the lower bound, with 95% confidence; the bound is rounded down. A bound "
             "above the claim is evidence that the guarantee is broken. One below it does not prove the guarantee. "
-            "The highest possible bound is the one that perfect guesses would give."
+            "The highest possible bound is the one that perfect guesses would give. The f-DP bound reads the same "
+            "guesses more sharply, by assuming that the mechanism's trade-off curve is that of Gaussian noise."
         )
         yield Table(
             "audit_bounds", "Audit: claimed epsilon and measured lower bound", rows, _KEYS, [legend], highlights

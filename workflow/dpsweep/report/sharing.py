@@ -1,7 +1,9 @@
 """A copy of a study's aggregates that may be passed on."""
 
+from collections.abc import Collection
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pandas as pd
 
@@ -14,7 +16,22 @@ from dpsweep.report.results import STATEMENT, STUDY
 from dpsweep.report.suppression import suppressed_tables
 from dpsweep.report.tables import write_tables
 
-_FROM_JSON = {STATEMENT: ("format", "warnings", "sections", "mechanisms"), STUDY: ("name", "paper", "pairings")}
+_FROM_JSON = {
+    STATEMENT: ("format", "totals", "warnings", "sections", "mechanisms", "data_sets"),
+    STUDY: ("name", "paper", "pairings"),
+}
+# Not `group_size`, which counts one person's rows, nor `group_epsilon`, from which that count follows.
+_OF_A_MECHANISM = (
+    "task model epsilon variant privacy_unit records sampling_rate steps noise_multiplier clip_norm "
+    "mean_noise_multiplier delta epsilon_rdp epsilon_prv randomness attack_curve runs"
+)
+
+
+def _only(keys: Collection[str], values: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in values.items() if key in keys}
+    if "mechanisms" in kept:
+        kept["mechanisms"] = [_only(_OF_A_MECHANISM.split(), each) for each in kept["mechanisms"]]
+    return kept
 
 
 def write_shared_copy(results: Path, folder: Path, min_count: int) -> pd.DataFrame:
@@ -31,9 +48,7 @@ def write_shared_copy(results: Path, folder: Path, min_count: int) -> pd.DataFra
                 write_csv(table, made / "tables" / f"{name}.csv")
         for name, keys in _FROM_JSON.items():
             if (path := results / "tables" / name).is_file():
-                write_json(
-                    made / "tables" / name, {key: value for key, value in read_json(path).items() if key in keys}
-                )
+                write_json(made / "tables" / name, _only(keys, read_json(path)))
         write_tables(made / "tables")
         plot(tables=made / "tables", out=made / "figures")
         write_page(training_text=False, tables=made / "tables", figures=made / "figures", out=made)
