@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-kills test-slurm lint bench lock
+.PHONY: demo test test-faults test-kills test-slurm lint bench lock
 
 demo: $(READY)
 	$(BIN)/dpsweep run demo
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+test-faults: $(READY)
+	$(BIN)/python tests/faults/run.py
 
 test-kills: $(READY)
 	DPSWEEP_KILLS=20 $(BIN)/pytest --numprocesses auto --maxprocesses 8 tests/pipeline/test_crashes.py -k kill_9

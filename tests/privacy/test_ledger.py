@@ -13,6 +13,7 @@ from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.preflight import Preflight
 from dpsweep.pipeline.spending import before_launch
 from dpsweep.privacy.ledger import read_entries
+from dpsweep.randomness import SecretRandomness
 from dpsweep.release.export import export
 from dpsweep.release.finished import Finished
 from dpsweep.study.load import load_study
@@ -244,3 +245,18 @@ def test_a_plan_leads_with_the_total_of_the_study_and_the_ledger(tmp_path, model
     assert first.startswith("Total for 'notes', over 5 private runs") and [first] == stated(study)["totals"]
     show_plan(str(private_study(tmp_path, model, seeds=[1, 2], privacy={"randomness": "seeded"})), None, trial=False)
     assert capsys.readouterr().out.startswith("Total for 'notes', if its seeded noise were secret: epsilon 2.")
+
+
+def test_all_that_a_secret_run_draws_comes_from_the_cipher_under_its_own_key(tmp_path, model, monkeypatch):
+    drawn, bits = {}, SecretRandomness.bits
+
+    def watched(randomness, purpose, step, *rest):
+        drawn.setdefault(randomness.key, set()).add((purpose, step))
+        return bits(randomness, purpose, step, *rest)
+
+    monkeypatch.setattr(SecretRandomness, "bits", watched)
+    training = {"steps": 2, "pooling": "mean", "feature_length": 8, "centring": 0.1, "dropout": 0.1}
+    for name in ("one", "other"):
+        stated(private_study(tmp_path, model, name=name, strategies=["last1"], training=training | {"batch_size": 20}))
+    each_step = {(purpose, step) for purpose in ("sampling", "noise", "dropout") for step in (1, 2)}
+    assert list(drawn.values()) == [each_step | {("noise", 0)}] * 2

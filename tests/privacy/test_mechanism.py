@@ -3,17 +3,19 @@
 import numpy as np
 import pytest
 import torch
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from scipy import stats
 
 from dpsweep.privacy import noise
 from dpsweep.privacy.noise import fill_with_noise
 from dpsweep.privacy.plan import PrivacyPlan, steps_for
 from dpsweep.privacy.sampling import poisson_sample, shuffled_sample
-from dpsweep.randomness import Randomness
+from dpsweep.randomness import Randomness, SecretRandomness
 from support.loop import clip_and_sum, record_gradients, relative_error
 from support.tiny import DEVICE, case
 
 SEEDED = Randomness.seeded(0)
+both_kinds = pytest.mark.parametrize("kind", [Randomness, SecretRandomness])
 
 
 def drawn(size, randomness=SEEDED, step=1):
@@ -22,9 +24,10 @@ def drawn(size, randomness=SEEDED, step=1):
     return buffer.cpu().numpy()
 
 
-def test_the_sampling_rate_is_exact_and_drawn_sizes_are_binomial():
+@both_kinds
+def test_the_sampling_rate_is_exact_and_drawn_sizes_are_binomial(kind):
     plan = PrivacyPlan(1000, 512, 4000, 1.0, 1.0, 1e-5)
-    samples = [poisson_sample(plan, SEEDED, step) for step in range(plan.steps)]
+    samples = [poisson_sample(plan, kind(SEEDED.key), step) for step in range(plan.steps)]
     sizes = np.array([len(sample) for sample in samples])
     assert plan.sampling_rate == 0.512
     assert sizes.mean() == pytest.approx(512, abs=1)
@@ -69,20 +72,22 @@ def test_the_noisy_sum_is_divided_by_the_expected_batch_size_not_the_drawn_one()
     assert relative_error((gradients.total.flat - only_noise).cpu(), expected) < 1e-9
 
 
-def test_noise_is_gaussian_and_independent_across_shards_steps_and_runs(monkeypatch):
+@both_kinds
+def test_noise_is_gaussian_and_independent_across_shards_steps_and_runs(monkeypatch, kind):
     monkeypatch.setattr(noise, "_SHARD", 50_000)
-    first = drawn(100_000)
+    first = drawn(100_000, ours := kind(SEEDED.key))
     assert stats.kstest(first, "norm").pvalue > 0.001
-    others = [first[50_000:], drawn(50_000, step=2), drawn(50_000, Randomness.seeded(1))]
+    others = [first[50_000:], drawn(50_000, ours, step=2), drawn(50_000, kind(bytes(32)))]
     assert np.abs(np.corrcoef([first[:50_000], *others]) - np.eye(4)).max() < 0.02
 
 
-def test_noise_is_the_same_on_any_number_of_threads(monkeypatch):
+@both_kinds
+def test_noise_is_the_same_on_any_number_of_threads(monkeypatch, kind):
     monkeypatch.setattr(noise, "_SHARD", 1000)
     results = []
     for threads in (1, 3):
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
-        results.append(drawn(10_007))
+        results.append(drawn(10_007, kind(SEEDED.key)))
     np.testing.assert_array_equal(*results)
 
 
@@ -99,3 +104,28 @@ def test_secret_randomness_differs_each_time_and_never_prints_its_key():
     assert len(one.key) == 32
     assert not np.array_equal(drawn(100, one), drawn(100, other))
     assert repr(one) == "SecretRandomness()"
+
+
+def test_a_secret_stream_is_aes_of_a_counter_however_it_is_drawn():
+    secret, blocks = Randomness.secret(), 40_000
+    cipher = Cipher(algorithms.AES256(secret.words(4, "noise", 3).tobytes()), modes.ECB()).encryptor()
+    expected = np.frombuffer(cipher.update(b"".join(block.to_bytes(16) for block in range(blocks))), "<u8")
+    bits = secret.bits("noise", 3)
+    np.testing.assert_array_equal(np.concatenate([bits(3), bits(0), bits(2 * blocks - 3)]), expected)
+
+
+def test_secret_noise_is_scipys_normal_quantile_out_to_eight_deviations(monkeypatch):
+    words = np.concatenate([[-(2**63), 2**63 - 1, -1, 0], 2**63 - 2 ** np.arange(11, 63, dtype=object)]).astype(
+        np.int64
+    )
+    monkeypatch.setattr(SecretRandomness, "bits", lambda *_: lambda count: words.copy().view(np.uint64))
+    above = [(2**53 - abs(word >> 10 | 1)) / 2**54 for word in words.tolist()]
+    found = drawn(len(words), Randomness.secret())
+    np.testing.assert_allclose(found, np.where(words < 0, -1, 1) * stats.norm.isf(above), rtol=1e-6, atol=1e-15)
+    assert -found[0] == found[1] > 8.29
+
+
+def test_seeded_streams_stay_as_they_were():
+    """Kept results rest on them."""
+    np.testing.assert_array_equal(SEEDED.uniform(99, "sampling", 1), SEEDED.generator("sampling", 1).random(99))
+    assert poisson_sample(PrivacyPlan(20, 5, 1, 1.0, 1.0, 1e-5), SEEDED, 1).tolist() == [4, 5, 8, 13, 15]

@@ -2,16 +2,19 @@ import numpy as np
 import pytest
 import torch
 
+from dpsweep.analysis.canaries import Planted
 from dpsweep.errors import UserError
 from dpsweep.models.dropout import DeviceDropout, HostDropout
 from dpsweep.models.store import load_trained, save_trained
-from dpsweep.randomness import Randomness
+from dpsweep.privacy.plan import PrivacyPlan
+from dpsweep.randomness import Randomness, SecretRandomness
 from dpsweep.study.settings import Training
 from dpsweep.tasks.batch import Batch
 from dpsweep.training import trainer as trainer_module
 from dpsweep.training.predict import logits_and_losses
 from dpsweep.training.resume import History, restore_state, save_state
 from dpsweep.training.schedule import checkpoint_steps, evaluation_steps, rate_factor
+from dpsweep.training.trainer import Trainer
 from support import loop, tiny
 from support.loop import relative_error
 from support.tiny import case
@@ -40,6 +43,30 @@ def test_an_empty_draw_is_a_step_like_any_other(monkeypatch, empty_step):
     assert updates == [(step, 0.01 * (step / 4)) for step in range(1, empty_step + 1)]
     assert float(trainer.gradients.total.flat.std()) == pytest.approx(0.7 / 4, rel=0.03)
     assert (built.weights() != before).all()
+
+
+def watched(key, steps=40):
+    """[steps, records] twice: how many clip norms each of 100 records added, and the noise on its weight."""
+    built, plan = case(strategy="head", lengths=(3,), layers=1), PrivacyPlan(101, 30, steps, 0.05, 0.5, 1e-5)
+    planted = Planted.among(built.inputs, np.arange(1), np.ones(100, dtype=bool), built.network, plan)
+    settings = Training(steps=steps, batch_size=30, clip_norm=0.5)
+    feed, seen = tiny.Case(built.network, None, planted.inputs, planted.records).feed(), []
+    trainer = Trainer(built.network, feed, planted.records, settings, 0.01, plan, SecretRandomness(bytes([key]) * 32))
+    while trainer.step < steps and trainer.advance():
+        seen.append(trainer.gradients.total.of(planted.weight)[:100, 0].cpu().numpy() * 30 / 0.5)
+    return np.round(seen), seen - np.round(seen)
+
+
+def test_every_step_takes_a_new_poisson_sample_and_new_noise_from_the_runs_key():
+    (drawn, noise), (other_drawn, other_noise), rate = watched(1), watched(2), 30 / 101
+    assert set(drawn.flat) == {0, 1}
+    assert drawn.mean() == pytest.approx(rate, abs=0.025)
+    assert drawn.sum(1).var() == pytest.approx(100 * rate * (1 - rate), rel=0.6)  # Batches of one size have none.
+    assert drawn.sum(0).var() == pytest.approx(40 * rate * (1 - rate), rel=0.45)  # Nor do shuffled epochs.
+    assert noise.std() == pytest.approx(0.05, rel=0.04)
+    for ours, theirs in ((drawn, other_drawn), (noise, other_noise)):
+        between_steps = np.corrcoef(np.concatenate([ours, theirs])) - np.eye(80)
+        assert np.abs(between_steps).max() < 0.5
 
 
 def test_no_step_is_taken_beyond_the_plan():
@@ -161,13 +188,14 @@ def test_a_micro_batch_off_the_cpu_never_reads_a_value_back(monkeypatch, strateg
     assert trainer.gradients.plain(np.arange(4), 1, 1.0).is_meta
 
 
-@pytest.mark.parametrize("kind", ["host", "device"])
+@pytest.mark.parametrize("kind", ["host", "secret", "device"])
 def test_dropout_has_its_rate_keeps_the_mean_and_follows_the_runs_randomness(kind):
     batch = Batch.of(tiny.made_up_inputs("tokens", (30, 20)), np.arange(2), torch.device("cpu"))
 
     def dropout(seed=0, step=1):
-        arguments = (Randomness.seeded(seed), step, batch.indices)
-        return HostDropout(*arguments, batch.tokens) if kind == "host" else DeviceDropout(*arguments)
+        key = Randomness.seeded(seed).key
+        arguments = ((SecretRandomness if kind == "secret" else Randomness)(key), step, batch.indices)
+        return DeviceDropout(*arguments) if kind == "device" else HostDropout(*arguments, batch.tokens)
 
     masks = [dropout(*each).rows(torch.ones(50, 2000), 0.1) for each in ((0, 1), (0, 1), (1, 1), (0, 2))]
     assert float((masks[0] == 0).float().mean()) == pytest.approx(0.1, abs=0.004)
@@ -178,6 +206,15 @@ def test_dropout_has_its_rate_keeps_the_mean_and_follows_the_runs_randomness(kin
     assert not weights[..., 20:].any()
     assert float((weights[..., :20] == 0).float().mean()) == pytest.approx(0.1, abs=0.01)
     assert float(weights.sum(-1).mean()) == pytest.approx(1, abs=0.01)
+
+
+def test_off_the_cpu_secret_dropout_and_noise_still_come_from_the_cipher(monkeypatch):
+    monkeypatch.setattr(tiny, "DEVICE", torch.device("meta"))
+    streams, bits = set(), SecretRandomness.bits
+    monkeypatch.setattr(SecretRandomness, "bits", lambda self, *name: streams.add(name[0]) or bits(self, *name))
+    trainer = case(dropout=0.1).trainer(randomness=Randomness.secret())
+    trainer.gradients.private(np.arange(4), 1, trainer.plan)
+    assert streams == {"noise", "dropout"}
 
 
 def test_attention_with_dropout_that_drops_nothing_is_plain_attention():
