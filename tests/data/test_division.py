@@ -118,9 +118,25 @@ def test_overlap_with_train_is_counted_and_never_quoted(write, splits):
     assert not any(private in (spellings + texts + groups).lower() for private in ("fever", "ann", "007"))
 
 
-def test_a_limit_on_own_training_rows_narrows_the_guarantee(write, prepared):
-    notes = prepared(write("a.csv", notes_of(range(5))), limit=4).summary["notes"]
-    assert "4 of 10 training examples" in notes[0]
+@pytest.mark.parametrize("settings", [{}, GROUPED])
+def test_who_a_limit_keeps_depends_on_nobody_else(settings, write, prepared):
+    def kept(people):
+        return prepared(write("a.csv", notes_of(people)), limit=100, **settings)
+
+    everyone = kept(range(300))
+    assert 65 < len(everyone.text) < 125
+    for gone in (0, int(everyone.text[0].split()[-1]), 299):
+        others = kept([person for person in reversed(range(300)) if person != gone])
+        assert set(others.text) == {text for text in everyone.text if not text.endswith(f" of {gone}")}
+    assert not settings or len(everyone.text) == 2 * len(set(everyone.group))
+    assert len(kept(range(50)).text) == 100
+
+
+def test_a_limit_by_position_is_exact_and_narrows_the_guarantee(write, prepared):
+    notes = prepared(write("a.csv", notes_of(range(5))), limit=4, limit_by="position").summary["notes"]
+    assert "4 of 10 training examples" in notes[0] and "not for the file" in notes[0]
+    with pytest.raises(UserError, match="it kept none"):
+        prepared(write("a.csv", notes_of([0]) + "more,a,p0\n" * 999), limit=1, **GROUPED)
 
 
 @pytest.mark.parametrize(

@@ -260,3 +260,20 @@ def test_all_that_a_secret_run_draws_comes_from_the_cipher_under_its_own_key(tmp
         stated(private_study(tmp_path, model, name=name, strategies=["last1"], training=training | {"batch_size": 20}))
     each_step = {(purpose, step) for purpose in ("sampling", "noise", "dropout") for step in (1, 2)}
     assert list(drawn.values()) == [each_step | {("noise", 0)}] * 2
+
+
+def test_a_run_on_rows_that_limit_chose_by_position_is_kept_or_refused_but_never_trained_again(
+    tmp_path, model, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    older, now = {"limit": {"train": 30}, "limit_by": "position"}, {"limit": {"train": 30}}
+    assert "holds for that sample" in str(stated(private_study(tmp_path, model, task=older))["sections"])
+    with pytest.raises(UserError, match="add 'limit_by: position'"):
+        preflight(study := private_study(tmp_path, model, task=now))
+    with pytest.raises(UserError, match="add 'limit_by: position'"):
+        before_launch(Graph(*load_study(study)).jobs, tmp_path / "results/tiny")
+    assert in_ledger(private_study(tmp_path, model, task=older))["runs"] == 1
+    shutil.rmtree(tmp_path / "results/tiny/runs")
+    study = private_study(tmp_path, model, task=now)
+    assert "rough number of rows" in str(stated(study)["sections"])
+    preflight(study)

@@ -13,10 +13,15 @@ from dpsweep.data.example_types import Example, Question, input_key
 from dpsweep.data.values import loosely
 
 
-def _person(example: Example) -> str:
+def person_of(example: Example) -> str:
     """What must stay on one side: a group, a translation tuple, a passage, or all copies of a text."""
     unit = example.group or example.translation or (example.context if isinstance(example, Question) else None)
     return loosely(unit) if unit else input_key(example.inputs)
+
+
+def lot(person: str, draw: str) -> float:
+    """Even on [0, 1), and independent between draws."""
+    return int.from_bytes(seeded_rank(person, draw)) / 2**64
 
 
 class Division(BaseModel):
@@ -29,7 +34,7 @@ class Division(BaseModel):
     seed: int = 0
 
     def _part_of(self, person: str) -> str:
-        position = int.from_bytes(seeded_rank(person, f"split {self.seed}")) / 2**64
+        position = lot(person, f"split {self.seed}")
         if position < self.test:
             return "test"
         if position < self.test + self.validation:
@@ -41,5 +46,5 @@ class Division(BaseModel):
     def divide(self, examples: list[Example]) -> dict[str, list[Example]]:
         parts: dict[str, list[Example]] = {"train": [], "validation": [], "test": [], "unused": []}
         for example in examples:
-            parts[self._part_of(_person(example))].append(example)
+            parts[self._part_of(person_of(example))].append(example)
         return parts

@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas  # noqa: F401  Imported later by pyarrow, it would lie among the examples and pin their memory.
 import pyarrow as pa
@@ -18,7 +18,7 @@ from dpsweep.data.hub import HubData
 from dpsweep.data.labels import hold_to_labels, labels_of_rows
 from dpsweep.data.people import dominance_warnings
 from dpsweep.data.readers.table import Table
-from dpsweep.data.selection import check_translations, divide, mark_translations, sample
+from dpsweep.data.selection import check_translations, divide, mark_translations, sample_by_position, sample_by_record
 from dpsweep.data.sources import Source, catalog_part, content_hash, fetch, find, imdb_half
 from dpsweep.data.storage import provenance
 from dpsweep.data.tags import are_entity_tags
@@ -113,6 +113,23 @@ def _label_set(
     return list(labels), "given" if given else "training rows"
 
 
+def _limited(examples: list[Example], limit: int, by: str, source: Source, notes: list[str]) -> list[Example]:
+    """Epsilon speaks of a user's training rows, so only there must a person's place not depend on the others."""
+    by_record = by == "record" and source.split == "train" and source.dataset is None
+    kept = (sample_by_record if by_record else sample_by_position)(examples, limit)
+    if not kept:
+        raise UserError(f"limit keeps people by chance, and at {limit:,} it kept none in training. Raise it.")
+    said = f"limit keeps {len(kept):,} of {len(examples):,} training examples."
+    if by_record and len(kept) < len(examples):
+        notes.append(f"{said} Each person is kept or left by a hash of their own, so the number is not exact.")
+    elif source.split == "train" and source.path and len(kept) < len(examples):
+        notes.append(
+            f"{said} Which are kept depends on the other rows, so epsilon holds for this sample, not for the file. "
+            "Remove limit for a model to release."
+        )
+    return kept
+
+
 def _count(examples: list[Example]) -> dict[str, dict[str, Any]]:
     languages: dict[str, dict[str, Any]] = {}
     for example in examples:
@@ -145,6 +162,7 @@ def prepare(
     data_dir: Path,
     out: Path,
     train: Path | None = None,
+    limit_by: Literal["record", "position"] = "record",
 ) -> None:
     """Without `labels`, they come from the prepared split in `train`, or else from these rows."""
     for source in sources:
@@ -173,12 +191,7 @@ def prepare(
     split, own = sources[0].split, sources[0].dataset is None
     labels, labels_from = _label_set(kind, examples, labels, train, divided=sources[0].division is not None)
     if limit is not None:
-        total, examples = len(examples), sample(examples, limit)
-        if split == "train" and sources[0].path and len(examples) < total:
-            about["notes"].append(
-                f"limit keeps {len(examples):,} of {total:,} training examples. Which are kept depends on the other "
-                "rows, so epsilon holds for this sample, not for the file. Remove limit for a model to release."
-            )
+        examples = _limited(examples, limit, limit_by, sources[0], about["notes"])
     if train:
         check_like_train(examples, about["files"], train)
         about["notes"] += notes_beside_train(examples, split, train, own)

@@ -1,9 +1,10 @@
-"""Choosing among a catalog's examples: held-out parts, translations, and a seeded sample."""
+"""Choosing among examples: a catalog's held-out parts and translations, and the samples that `limit` takes."""
 
 from collections import Counter, defaultdict
 
 from dpsweep.data.catalog import Holdout, Part
 from dpsweep.data.content import seeded_rank
+from dpsweep.data.division import lot, person_of
 from dpsweep.data.example_types import Example
 from dpsweep.errors import UserError
 
@@ -51,7 +52,19 @@ def check_translations(files: list[list[Example]], part: Part) -> None:
                 )
 
 
-def sample(examples: list[Example], limit: int) -> list[Example]:
+def _share(limit: int, count: int) -> float:
+    """`count` is rounded up to one of four sizes in each doubling, so that the share is the same for most counts."""
+    step = 2 ** max(count.bit_length() - 3, 0)
+    return 1.0 if count <= limit else limit / (step * -(-count // step))
+
+
+def sample_by_record(examples: list[Example], limit: int) -> list[Example]:
+    """About `limit` per language, or up to a fifth fewer. Given the share, a person's own key decides."""
+    shares = {code: _share(limit, count) for code, count in Counter(each.language for each in examples).items()}
+    return [each for each in examples if lot(person_of(each), "limit") < shares[each.language]]
+
+
+def sample_by_position(examples: list[Example], limit: int) -> list[Example]:
     """At most `limit` per language, in file order. Translations that most languages have come first."""
     by_language = defaultdict(list)
     for example in examples:

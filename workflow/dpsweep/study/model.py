@@ -183,7 +183,8 @@ class Task(Settings):
 
     def limit_of(self, split: str) -> dict[str, Any]:
         """As arguments of the `prepare` stage."""
-        return {"limit": next((count for name, count in self.limit.items() if name == split), None)}
+        limit = next((count for name, count in self.limit.items() if name == split), None)
+        return {"limit": limit} | ({"limit_by": self.limit_by} if limit and self.limit_by != "record" else {})
 
     @field_validator("data", mode="before")
     @classmethod
