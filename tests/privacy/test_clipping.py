@@ -94,6 +94,7 @@ def test_a_record_of_600_inputs_passes_in_micro_batches_of_bounded_size(monkeypa
     )
     assert_matches_loop(built, tokens=200)
     assert max(sizes) <= 200
+    assert float(built.clipped_sum(1e-4, sample=[0], tokens=200).norm()) == pytest.approx(1e-4)
 
 
 @pytest.mark.parametrize("lengths", [(5, [3, 2], 3), (30, 9, [4, 12])])

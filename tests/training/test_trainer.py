@@ -70,7 +70,7 @@ def test_every_step_takes_a_new_poisson_sample_and_new_noise_from_the_runs_key()
 
 
 def test_no_step_is_taken_beyond_the_plan():
-    trainer = case().trainer(steps=2)
+    trainer = case().trainer(steps=2, schedule="constant")
     assert trainer.advance() and trainer.advance()
     with pytest.raises(ValueError, match="all planned steps"):
         trainer.advance()
