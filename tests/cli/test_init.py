@@ -31,9 +31,10 @@ FILES = {
 def init(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def init(name, content, group=None, no_group=None, kind=None, columns=(), output=None):
+    def init(name, content, group=None, no_group=None, kind=None, columns=(), output=None, epsilon=None):
         (tmp_path / name).write_text(content)
-        write_study(tmp_path / name, group, not group if no_group is None else no_group, kind, list(columns), output)
+        no_group = not group if no_group is None else no_group
+        write_study(tmp_path / name, group, no_group, kind, list(columns), output, epsilon)
         return load_study(output or (tmp_path / name).with_suffix(".yaml"))[0]
 
     return init
@@ -58,6 +59,33 @@ def test_the_study_fits_the_groups_and_passes_plan(init, tmp_path, model, capsys
     planned = [line.split() for line in capsys.readouterr().out.split("\n")]
     records = printed.partition("one group, of ")[2].split()[0]
     assert ["notes", "epsinf", records] in [words[:3] for words in planned]  # A step takes every group.
+
+
+def test_a_sweep_leads_with_its_total(init, tmp_path, capsys):
+    init("notes.csv", NOTES, group="patient")
+    # Three runs each at epsilon 1 and 8 on full batches are one Gaussian, with mu^2 = 3 * (0.268^2 + 1.666^2).
+    for text in (capsys.readouterr().out, (tmp_path / "notes.yaml").read_text()):
+        assert "over 6 private runs on its data: epsilon 16.1 at delta 1e-05" in text.splitlines()[0]
+
+
+def test_with_an_epsilon_the_study_is_one_run_to_release(init, tmp_path, model, capsys):
+    study = init("notes.csv", NOTES, group="patient", epsilon=3.0)
+    first, path = capsys.readouterr().out.splitlines()[0], tmp_path / "notes.yaml"
+    assert "over 1 private run on its data: epsilon 3 at" in first
+    assert study.tasks[0].release and not study.tasks[0].public_labels and study.privacy.total_epsilon == 3
+    longer = init("longer.csv", NOTES.replace("note", "note " * 60), group="patient", epsilon=3.0)
+    assert longer.training == study.training  # The export shows these, so the rows must not shape them.
+    path.write_text(path.read_text().replace(study.models[0].name, str(model)))
+    capsys.readouterr()
+    show_plan(str(path), None, trial=False)
+    assert first.startswith(capsys.readouterr().out.partition(" of members")[0])
+
+
+@pytest.mark.parametrize("epsilon", [0.0, -1.0, float("inf"), float("nan"), 1e-9])
+def test_an_epsilon_that_cannot_be_had_leaves_no_study(epsilon, init, tmp_path):
+    with pytest.raises(UserError, match="epsilon"):
+        init("notes.csv", NOTES, epsilon=epsilon)
+    assert not (tmp_path / "notes.yaml").exists()
 
 
 def test_settings_follow_the_data(init):

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import shlex
+import textwrap
 from collections import Counter
 from pathlib import Path
 
@@ -14,14 +15,24 @@ from dpsweep.cli.arguments import parse_columns
 from dpsweep.cli.inspect import remarks, show_reading
 from dpsweep.data.inspect import read_checked
 from dpsweep.data.readers.table import Table
-from dpsweep.data.suggestions import first_division, suitable_sizes
+from dpsweep.data.suggestions import LENGTHS, first_division, suitable_sizes
 from dpsweep.errors import UserError
 from dpsweep.pipeline.graph import Graph
+from dpsweep.privacy.composition import composed_epsilon
+from dpsweep.privacy.ledger import Total
+from dpsweep.privacy.scores import scores_mechanism
+from dpsweep.privacy.statement import Together
+from dpsweep.report.layout import one_line
+from dpsweep.study.automatic import for_records, for_strategy
 from dpsweep.study.load import load_study
-from dpsweep.study.model import SPLITS
+from dpsweep.study.model import SPLITS, Shares
+from dpsweep.training.calibrate import plan_guarantee
 
 _TEMPLATE = Path(__file__).with_name("study.yaml.jinja")
+_VALIDATION_OF_A_RELEASE = 0.05  # It chooses nothing, and only shows the owner how training went.
 _PERSON = re.compile(r"patient|user|author|person|customer|client|speaker|subject|employee|student", re.IGNORECASE)
+_SWEEP = "A sweep shows what privacy costs, and spends for every run. For one model to publish, use `init --epsilon`."
+_RELEASE = "That covers the model and its noisy test scores. It is spent once, so check the study first."
 _ONE_PERSON = """\
 Say what one person is, with exactly one of:
   --group COLUMN  rows with the same value there, such as a patient id, are one person's
@@ -58,22 +69,49 @@ def _ungrouped_notes(table: Table) -> list[str]:
     ]
 
 
-def _save(text: str, output: Path) -> None:
-    """Leaves no file unless it is a study that loads."""
+def _total(graph: Graph, kind: str, records: int) -> str:
+    """What the study alone will spend. `dpsweep plan` adds the ledger's."""
+    runs, pairing = [], graph.cells[0].pairing
+    privacy = pairing.settings.privacy
+    for cell in (cell for cell in graph.cells if cell.budget.private):
+        settings = for_records(for_strategy(pairing.settings.training, kind, cell.strategy, bilstm=False), records)
+        runs += [plan_guarantee(cell.budget, settings, privacy, records).plan.mechanism] * len(cell.runs)
+    cases = [runs]
+    if pairing.task.release and privacy.total_epsilon:
+        cases.append([scores_mechanism(privacy.total_epsilon, privacy.delta)])
+    total = Total(len(runs), max(composed_epsilon(case, privacy.delta) for case in cases), cases=cases)
+    words = Together.of(total, privacy.delta).words(one_line(pairing.task.name), seeded=False)
+    return f"{words} {_RELEASE if pairing.task.release else _SWEEP}"
+
+
+def _save(text: str, output: Path, kind: str, records: int) -> str:
+    """Returns the total, which also heads the file. Leaves no file unless it is a study that loads."""
     output.parent.mkdir(parents=True, exist_ok=True)
     content = text.encode()
     with output.open("xb") as study:
         study.write(content)
     try:
-        Graph(*load_study(output))
+        total = _total(Graph(*load_study(output)), kind, records)
     except UserError:
         output.unlink()
         raise
+    heading = textwrap.fill(f"As first written: {total}", 118, initial_indent="# ", subsequent_indent="# ")
+    output.write_bytes(f"{heading}\n\n{text}".encode())
+    return total
 
 
 def write_study(
-    file: Path, group: str | None, no_group: bool, kind: str | None, column_options: list[str], output: Path | None
+    file: Path,
+    group: str | None,
+    no_group: bool,
+    kind: str | None,
+    column_options: list[str],
+    output: Path | None,
+    epsilon: float | None = None,
 ) -> None:
+    """A sweep, or with `epsilon` the one run of a release."""
+    if epsilon is not None and not 0 < epsilon < math.inf:
+        raise UserError("--epsilon must be positive and finite, such as 3. Leave it out for a sweep over several.")
     columns = parse_columns(column_options)
     if (group is not None) == no_group or "group" in columns:
         raise UserError(_ONE_PERSON)
@@ -89,7 +127,7 @@ def write_study(
     table.notes += _ungrouped_notes(table) if no_group else []
     if len(labels) == 1:
         raise UserError(f"{file} has one label in every row. Name the right column with --column ROLE=NAME.")
-    division, parts = first_division(examples, file)
+    division, parts = first_division(examples, file, _VALIDATION_OF_A_RELEASE if epsilon else Shares().validation)
     translated = all(example.translation for example in examples)
     unit = "group" if group is not None else "translation" if translated else "example"
     sizes = suitable_sizes(parts["train"], kind, unit)
@@ -105,15 +143,17 @@ def write_study(
         labels=labels,
         unit=unit,
         sizes=sizes,
+        epsilon=epsilon,
+        longest=LENGTHS[kind][1],
         uneven=kind == "classification" and max(counts.values()) > 3 * min(counts.values()),
     )
-    _save(text, output)
+    total = _save(text, output, kind, sizes.records)
 
     roles = ", ".join(f"{role} from {_quoted(name)}" for role, name in table.roles.items())
-    print(f"Wrote {output}: {kind}, with {roles}.\n")
+    print(f"{total}\n\nWrote {output}: {kind}, with {roles}.\n")
     show_reading(reading)
     print(f"\nExamples: {', '.join(f'{len(parts[split]):,} {split}' for split in SPLITS)}.")
-    print(f"Epsilon protects one {unit}, of {sizes.records:,} in training.")
+    print(f"Epsilon protects one {unit}, of {sizes.records:,} in training{', and those in test' * bool(epsilon)}.")
     for remark in remarks(reading, parts):
         print(remark)
     if labels:
@@ -121,7 +161,7 @@ def write_study(
         print(
             f"\nCheck the labels: {shown}\nThey were copied from your private rows, which epsilon does not cover, and "
             "an exported model shows them.\nMake sure that the list could be public: a rare label can give a person "
-            "away."
+            "away. Then write `public_labels: true`, and the statement drops this caveat."
         )
     study = shlex.quote(f"./{output}" if str(output).startswith("-") else str(output))
     print(f"\nNext:\n  dpsweep plan {study}\n  dpsweep run {study}")

@@ -10,7 +10,7 @@ from dpsweep.errors import UserError
 from dpsweep.study.model import SPLITS, Shares
 
 _BYTES_PER_SUBWORD = 3.5  # Of UTF-8, under a multilingual tokenizer. It errs on the long side for most scripts.
-_LENGTHS = {"classification": (32, 256), "tagging": (32, 128), "qa": (128, 384)}
+LENGTHS = {"classification": (32, 256), "tagging": (32, 128), "qa": (128, 384)}
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def suitable_sizes(train: list[Example], kind: str, unit: str) -> Sizes:
     records = len(train) if unit == "example" else len({getattr(example, unit) for example in train})
     lengths = sorted(map(_subwords, train))
     most = 32 * math.ceil(lengths[int(0.95 * len(lengths))] / 32)
-    shortest, longest = _LENGTHS[kind]
+    shortest, longest = LENGTHS[kind]
     return Sizes(
         records=records,
         delta=f"1e-{max(5, len(str(records)) + 1)}",
@@ -40,10 +40,12 @@ def suitable_sizes(train: list[Example], kind: str, unit: str) -> Sizes:
     )
 
 
-def first_division(examples: list[Example], file: Path) -> tuple[Division, dict[str, list[Example]]]:
+def first_division(
+    examples: list[Example], file: Path, validation: float = 0.1
+) -> tuple[Division, dict[str, list[Example]]]:
     """By the first seed that leaves no split empty, which only a very small file makes a later one."""
     for seed in range(20):
-        division = Division(**Shares(seed=seed).model_dump())
+        division = Division(**Shares(seed=seed, validation=validation).model_dump())
         parts = division.divide(examples)
         if all(parts[split] for split in SPLITS):
             return division, parts
