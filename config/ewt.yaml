@@ -1,20 +1,20 @@
 # The tagger that `dpsweep init` writes, on the English Web Treebank, with its own model and with BERT base.
 name: ewt
 
-tasks: [{name: ewt, data: ewt}]
+tasks:
+  - {name: ewt, data: ewt, epsilons: [1], seeds: [1, 2, 3]}
+  - {name: ewt-plain, data: ewt, epsilons: [inf], references: false} # full batches from zero leave nothing to a seed
 models:
   - {name: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2, label: MiniLM-6, layers: 6}
   - {name: google-bert/bert-base-uncased, label: BERT-6, layers: 6}
 strategies: [head]
 learning_rates: [auto]
-epsilons: [1, inf]
-seeds: [1, 2, 3]
 
 training:
   optimizer: auto
   batch_size: auto
   steps: auto
-  evaluate_every: 50
+  evaluate_every: 100
   dropout: 0
   feature_length: 8
   centring: 0.03

@@ -138,7 +138,7 @@ def test_shipped_studies():
         "banking77": 9,
         "banking77-recipes": 144,
         "demo": 11,
-        "ewt": 12,
+        "ewt": 8,
         "pud": 6,
         "rust2023": 198,
         "rust2023-cell": 1,
