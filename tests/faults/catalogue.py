@@ -41,8 +41,8 @@ FAULTS = [
     Fault(
         "Gaussian tails from 24 bits",
         "privacy/noise.py",
-        "_(10).bitwise_or_(1).double().mul_(2.0**-53)",
-        "_(39).bitwise_or_(1).double().mul_(2.0**-24)",
+        "uniform.erfinv_()",
+        "uniform.float().clamp_(2**-24 - 1, 1 - 2**-24).erfinv_()",
         MECHANISM,
     ),
     Fault(
@@ -169,7 +169,7 @@ FAULTS = [
     Fault(
         "a fresh budget for a reordered copy",
         "privacy/ledger.py",
-        "if overlap(people.fingerprints, theirs)",
+        "if overlap(ours, theirs)",
         "if False",
         LEDGER + "the_same_people_get_no_fresh_budget_in_another_file",
     ),

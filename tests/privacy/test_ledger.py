@@ -3,16 +3,18 @@
 import json
 import shutil
 
+import pandas as pd
 import pytest
 from opacus.accountants import PRVAccountant
 
 from dpsweep.cli.plan import show_plan
 from dpsweep.errors import UserError
-from dpsweep.files import read_json
+from dpsweep.files import read_json, write_json
 from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.preflight import Preflight
 from dpsweep.pipeline.spending import before_launch
 from dpsweep.privacy.ledger import read_entries
+from dpsweep.privacy.overlap import fingerprints, overlap
 from dpsweep.randomness import SecretRandomness
 from dpsweep.release.export import export
 from dpsweep.release.finished import Finished
@@ -135,6 +137,13 @@ def test_a_damaged_entry_is_never_skipped(tmp_path):
         read_entries(tmp_path)
 
 
+def test_a_damaged_copy_of_the_ledger_in_other_results_is_named(tmp_path, model, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_json(tmp_path / "results/other/privacy/ledger.json", {"task": {"entries": [{"format": 99}]}})
+    with pytest.raises(UserError, match=r"other/privacy/ledger\.json is damaged"):
+        preflight(private_study(tmp_path, model))
+
+
 def reorder(source, target):
     header, *rows = source.read_text().splitlines()
     target.write_text("\n".join([header, *reversed(rows)]))
@@ -204,10 +213,10 @@ def test_runs_from_another_machine_count_against_the_budget(tmp_path, model, mon
 def test_exporting_from_a_seeded_study_is_entered(tmp_path, model, epsilon):
     def export_seeded(folder, allow):
         (run,) = tmp_path.glob("results/seeded/runs/*")
-        export(Finished.find(str(run)), tmp_path / folder, allow)
+        return export(Finished.find(str(run)), tmp_path / folder, allow)
 
     stated(private_study(tmp_path, model, name="seeded", epsilons=[epsilon], privacy={"randomness": "seeded"}))
-    export_seeded("first", False)
+    assert "now gives this data no finite epsilon" in export_seeded("first", False).warnings[-1]
     assert "without a guarantee were exported" in in_ledger(private_study(tmp_path, model))["obstacle"]
     with pytest.raises(UserError, match="--allow-unprotected"):  # Now there are runs whose guarantee it concerns.
         export_seeded("second", False)
@@ -277,3 +286,19 @@ def test_a_run_on_rows_that_limit_chose_by_position_is_kept_or_refused_but_never
     study = private_study(tmp_path, model, task=now)
     assert "rough number of rows" in str(stated(study)["sections"])
     preflight(study)
+
+
+@pytest.mark.parametrize(
+    ("text", "group", "linked"),
+    [
+        ("Thanks!", "7", False),
+        ("A sentence of this length is written by one person only, as a rule.", "7", True),
+        ("Thanks!", "ann.lee@example.org", True),
+    ],
+)
+def test_one_shared_row_links_two_files_only_if_it_tells_a_person(tmp_path, text, group, linked):
+    for name in ("a", "b"):
+        (tmp_path / name).mkdir()
+        rows = {"text": [text, *(f"{name} {number}" for number in range(50))], "group": [group, *map(str, range(50))]}
+        pd.DataFrame(rows).to_parquet(tmp_path / name / "examples.parquet")
+    assert overlap(fingerprints(tmp_path / "a"), fingerprints(tmp_path / "b")) == linked

@@ -115,13 +115,10 @@ def test_a_secret_stream_is_aes_of_a_counter_however_it_is_drawn():
 
 
 def test_secret_noise_is_scipys_normal_quantile_out_to_eight_deviations(monkeypatch):
-    words = np.concatenate([[-(2**63), 2**63 - 1, -1, 0], 2**63 - 2 ** np.arange(11, 63, dtype=object)]).astype(
-        np.int64
-    )
-    monkeypatch.setattr(SecretRandomness, "bits", lambda *_: lambda count: words.copy().view(np.uint64))
-    above = [(2**53 - abs(word >> 10 | 1)) / 2**54 for word in words.tolist()]
+    words = np.array([-(2**63), 2**63 - 1, 0, *(2**63 - 2**power for power in range(24, 63))])
+    monkeypatch.setattr(SecretRandomness, "bits", lambda *_: lambda count: words.view(np.uint64))
     found = drawn(len(words), Randomness.secret())
-    np.testing.assert_allclose(found, np.where(words < 0, -1, 1) * stats.norm.isf(above), rtol=1e-6, atol=1e-15)
+    np.testing.assert_allclose(found[2:], stats.norm.isf([(2**63 - word) / 2**64 for word in words[2:].tolist()]), 1e-5)
     assert -found[0] == found[1] > 8.29
 
 

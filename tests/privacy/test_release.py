@@ -72,7 +72,7 @@ def test_one_run_ends_with_a_model_noisy_scores_and_one_epsilon(tmp_path, model,
     assert not [secret for secret in (MARKER, entry.id, *entry.marks, str(tmp_path)) if secret.encode() in everything]
     show_releases(root, ["release/notes"])
     for text in (capsys.readouterr().out, (folder / "README.md").read_text()):
-        assert "(3, 1e-05)-differentially private, for every record" in text and "only private run known" in text
+        assert "(3, 1e-05)-differentially private, for every person" in text and "only private run known" in text
         assert "The people in the validation and test data" not in text
 
     for made_again in (*root.glob("runs/*/noisy_scores"), root / "release"):

@@ -54,7 +54,7 @@ def test_transformers_alone_gives_the_scored_losses_of_truncated_pairs(tmp_path,
 
 
 def test_transformers_alone_gives_the_scored_tags(tmp_path, model):
-    folder, run = exported(write_study(tmp_path, model, training={"max_length": 200}))
+    folder, run = exported(write_study(tmp_path, model, training={"max_length": 200}, compute={"ledger_dir": "ledger"}))
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     tagger, (examples, predictions) = transformers.AutoModelForTokenClassification.from_pretrained(folder), scored(run)
     for words, tags in zip(examples["words"], predictions["prediction"], strict=True):
@@ -62,6 +62,7 @@ def test_transformers_alone_gives_the_scored_tags(tmp_path, model):
         best = tagger(**given).logits[0].argmax(1).tolist()
         assert [tagger.config.id2label[best[given.word_to_tokens(i).start]] for i in range(len(words))] == list(tags)
     assert "**Warning:** The noise came from a published seed" in (folder / "README.md").read_text()
+    assert not (tmp_path / "ledger").exists()  # The catalog's data is public.
 
 
 @pytest.mark.parametrize("kind", ["pos", "nli", "qa"])

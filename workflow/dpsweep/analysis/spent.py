@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from dpsweep.errors import UserError
 from dpsweep.files import read_json
 from dpsweep.privacy.ledger import Account, Entry, People, read_entries, rows_mark
 from dpsweep.privacy.scores import SCORES_ENTRY
@@ -12,10 +13,15 @@ COUNTED = "ledger.json"
 
 
 def _written_entries(root: Path) -> Iterator[Entry]:
-    for file in sorted(root.parent.glob(f"*/privacy/{COUNTED}")):
-        yield from (Entry(**entry) for counted in read_json(file).values() for entry in counted["entries"])
-    for file in sorted(root.glob(f"runs/*/noisy_scores/{SCORES_ENTRY}")):
-        yield Entry(**read_json(file))
+    for file in sorted([*root.parent.glob(f"*/privacy/{COUNTED}"), *root.glob(f"runs/*/noisy_scores/{SCORES_ENTRY}")]):
+        try:
+            held = read_json(file)
+            entries = (
+                [held] if file.name == SCORES_ENTRY else [one for each in held.values() for one in each["entries"]]
+            )
+            yield from map(Entry.model_validate, entries)
+        except (ValueError, KeyError):
+            raise UserError(f"{file} is damaged, or from a newer dpsweep. Restore or delete it, or upgrade.") from None
 
 
 def _run_entries(account: Account, people: People, root: Path) -> Iterator[Entry]:

@@ -8,6 +8,7 @@ from dpsweep.files import read_json
 from dpsweep.privacy.accounting import Accountant, calibrate, epsilon_spent, search_noise
 from dpsweep.privacy.composition import composed_epsilon
 from dpsweep.privacy.plan import Mechanism
+from dpsweep.privacy.risk import attack_curve, attack_words
 from dpsweep.rounding import round_up
 from dpsweep.study.fields import parse_number
 
@@ -68,10 +69,13 @@ def in_words(
     answer: dict[str, float], rate: float, steps: int, delta: str, accountant: Accountant, runs: int, group_size: int
 ) -> str:
     method = "PLD" if _is_composed(accountant, runs, group_size) else accountant.upper()
+    meaning, together = "", Mechanism(rate, answer["noise_multiplier"], steps * runs)
+    if group_size == 1:
+        meaning = f" At that, {attack_words(attack_curve([[together]], parse_number(delta)))}."
     return (
         f"Noise multiplier {answer['noise_multiplier']:.7g} spends epsilon {round_up(answer['epsilon'], 6):g} "
         f"at delta {delta} for {group_size} record(s) in {runs:,} run(s) "
-        f"({method} accountant, {steps:,} steps each at sampling rate {rate:.4g})."
+        f"({method} accountant, {steps:,} steps each at sampling rate {rate:.4g}).{meaning}"
     )
 
 

@@ -169,7 +169,9 @@ class Account(BaseModel):
     def _rows_file(self, mark: str) -> Path:
         return self.folder / "rows" / f"{mark}.npy"
 
-    def _kept_fingerprints(self, mark: str) -> np.ndarray:
+    def _fingerprints(self, mark: str, at_hand: dict[str, People]) -> np.ndarray:
+        if not self._rows_file(mark).exists():
+            return at_hand[mark].fingerprints
         try:
             return np.load(self._rows_file(mark))
         except (ValueError, EOFError):
@@ -187,12 +189,12 @@ class Account(BaseModel):
 
     def linked_marks(self, people: People, entries: list[Entry]) -> list[str]:
         """The marks of `people`, and those of the entries' rows that hold some of them."""
-        at_hand = {entry.people.rows: entry.people for entry in entries if entry.people}
+        at_hand = {entry.people.rows: entry.people for entry in entries if entry.people} | {people.rows: people}
         found = set(people.marks)
         for mark in {mark for entry in entries for mark in entry.marks} - found:
             if mark in at_hand or self._rows_file(mark).exists():
-                theirs = at_hand[mark].fingerprints if mark in at_hand else self._kept_fingerprints(mark)
-                found.update([mark] if overlap(people.fingerprints, theirs) else [])
+                ours, theirs = (self._fingerprints(each, at_hand) for each in (people.rows, mark))
+                found.update([mark] if overlap(ours, theirs) else [])
         return sorted(found)
 
     def concerning(self, people: People, entries: list[Entry]) -> list[Entry]:

@@ -12,17 +12,18 @@ from dpsweep.randomness import Bits, Randomness, SecretRandomness
 
 # Each shard has its own stream, so the noise is the same on any number of threads.
 _SHARD = 2**22
-_IN_CACHE = 2**15
+_IN_CACHE = 2**16
+_BELOW_ONE = (1 - 2.0**-53) / 2**63  # Takes every signed word into (-1, 1), where the quantile is finite.
 _TWISTER_WORDS = 624
 _TWISTER_OFFSET = 3  # The seed and three counters come before the twister's words in torch's state.
 
 
 def _fill_from_bits(shard: Tensor, deviation: float, bits: Bits) -> None:
-    """The inverse of the normal distribution function, in float64, at one of 2^53 points: out to 8.29 deviations."""
-    for part in shard.split(_IN_CACHE if shard.is_cpu else _SHARD):
-        words = to_device(bits(len(part)).view(np.int64), shard.device)
-        # Odd multiples of 2^-53 are exact in float64, lie evenly around zero, and never reach 1.
-        uniform = words.bitwise_right_shift_(10).bitwise_or_(1).double().mul_(2.0**-53)
+    """The normal quantile of a 64-bit word, in float64. That reaches 8.29 deviations, where float32 ends at 5.4."""
+    parts = shard.split(_IN_CACHE if shard.is_cpu else _SHARD)
+    room = torch.empty_like(parts[0], dtype=torch.float64)
+    for part in parts:
+        uniform = room[: len(part)].copy_(to_device(bits(len(part)).view(np.int64), shard.device)).mul_(_BELOW_ONE)
         part.copy_(uniform.erfinv_().mul_(math.sqrt(2) * deviation))
 
 

@@ -151,7 +151,7 @@ def randomness_words(randomness: str, cryptographic: bool) -> str:
     if randomness == "seeded":
         return "Sampling, noise and dropout came from the run's seed."
     how = "through AES in counter mode" if cryptographic else "through generators that are not cryptographic"
-    return f"Sampling, noise and dropout came from a 256-bit secret of the operating system's, since deleted, {how}."
+    return f"Sampling, noise and dropout came {how}, from a random 256-bit key that has since been deleted."
 
 
 class Statement(BaseModel):
@@ -180,10 +180,11 @@ class Statement(BaseModel):
         if self.scores is None:
             yield f"The weights are ({rounded_up(own.epsilon)}, {own.delta:g})-differentially private."
         else:
+            everyone = "person" if own.privacy_unit == "group" else "record"
             yield (
                 f"The weights and the test scores below are together ({rounded_up(self.epsilon or 0)}, {own.delta:g})-"
-                "differentially private, for every record in the data. A record is in the training, the validation "
-                "or the test set. Nothing here depends on the second, and the larger of two epsilons holds: "
+                f"differentially private, for every {everyone} in the data. Nobody is in both training and test, and "
+                "the validation rows shape nothing here, so the larger of two epsilons holds: "
                 f"{rounded_up(own.epsilon)} for the weights and {rounded_up(self.scores.epsilon)} for the scores."
             )
         if own.attack_curve:

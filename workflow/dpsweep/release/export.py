@@ -41,7 +41,9 @@ def export(run: Finished, folder: Path, allow_unprotected: bool) -> Statement:
     people, entered = account.marks(run.train), read_entries(account.folder)
     known = account.concerning(people, [*(counted or ()), *entered])
     protected = run.record.ledger_id is not None
-    if not (protected or allow_unprotected) and (counted is not None or any(entry.mechanism for entry in known)):
+    # The catalog's data has no path or name here. It is public, unless a study with secret noise treats it as private.
+    voids = not protected and (counted is not None or bool(account.names))
+    if voids and not allow_unprotected and (counted is not None or any(entry.mechanism for entry in known)):
         how = "with seeded noise" if statement.protection else "without privacy"
         raise UserError(
             f"'{run.name}' was trained on private data {how}. Releasing it would leave that data with no "
@@ -61,9 +63,10 @@ def export(run: Finished, folder: Path, allow_unprotected: bool) -> Statement:
         save_model(model, run.pretrained, made)
         write_json(made / "privacy.json", statement.as_json())
         (made / "README.md").write_text(model_card(run, model, statement), encoding="utf-8")
-        if not protected:
+        if voids:
             key = hash_value(["export", run.provenance(run.folder)["result"]])
             account.enter(account.entry(key, run.name, people, mechanism=None))
+            statement.warnings.append(f"The ledger, {account.folder}, now gives this data no finite epsilon.")
         made.replace(folder.resolve())
     return statement
 
