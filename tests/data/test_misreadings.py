@@ -33,6 +33,19 @@ def test_code_pages(text, encoding, read):
     assert (reading.examples[0].text, len(reading.table.notes)) == (text, encoding != "ascii")
 
 
+ENGLISH = "text,label\n" + "".join(f"The ferry {n} was late again but the crew was kind,a\n" for n in range(30))
+
+
+@pytest.mark.parametrize("text", ["Add ½ cup", "We sailed with Acme® today", "It cost ¥300", "It’s a café"])
+def test_one_sign_in_english_is_read_as_windows_saves_it(text, read):
+    assert read("a.csv", f"{ENGLISH}{text},b\n".encode("cp1252")).examples[-1].text == text
+
+
+def test_a_stray_byte_in_english_utf8_is_refused(read):
+    with pytest.raises(UserError, match="line 33: not valid UTF-8"):
+        read("a.csv", f"{ENGLISH}It’s late,a\n".encode() + b"caf\xe9,b\n")
+
+
 def patients(row, first, last):
     """Stray quotes open the text of one row and close that of another."""
     texts = ['"' * (n == first) + f"Pain, day {n}" * (first <= n <= last) + "x" + '"' * (n == last) for n in range(30)]

@@ -23,6 +23,12 @@ def test_a_bad_line_is_named(line, write, tmp_path):
         read_vectors(str(write("v.txt", f"a 1 2\n{line}\n")), tmp_path)
 
 
+@pytest.mark.parametrize("saved", ["a 1 2\rb 3 4\r", "2 2\ra 1 2\rb 3 4", "1 1 2\r2 3 4\r"])
+def test_lines_that_end_in_cr_alone_are_refused(saved, write, tmp_path):
+    with pytest.raises(UserError, match=r"v.txt, line 1: the lines end in CR alone"):
+        read_vectors(str(write("v.txt", saved)), tmp_path)
+
+
 def test_a_word2vec_file_that_was_cut_short_is_refused(write, tmp_path):
     with pytest.raises(UserError, match="announces 3 words, but 1 follow"):
         read_vectors(str(write("v.txt", "3 2\na 1 2\n")), tmp_path)

@@ -92,6 +92,8 @@ def _parse(lines: Iterable[bytes], path: Path) -> "dict[str, np.ndarray]":
     vectors: dict[str, np.ndarray] = {}
     size, declared, count = 0, None, 0
     for number, line in enumerate(lines, 1):
+        if number == 1 and b"\r" in line.strip():
+            raise UserError(f"{path}, line 1: the lines end in CR alone. Save the file with LF or CRLF line ends.")
         # Split as bytes: real vocabularies hold no-break spaces and U+0085 as words.
         cells = line.removeprefix(b"\xef\xbb\xbf").split() if number == 1 else line.split()
         if not cells:

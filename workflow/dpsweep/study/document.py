@@ -1,10 +1,11 @@
 """YAML read with every scalar as text and every key's line, so that `no` stays a language."""
 
-import codecs
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import chardet
 import yaml
 
 from dpsweep.errors import UserError
@@ -12,6 +13,10 @@ from dpsweep.errors import UserError
 KeyPath = tuple[str | int, ...]
 _MAX_BYTES = 1_000_000
 _MAX_VALUES = 200_000
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
+"""A study file has too few accented letters to tell one code page from another."""
+_NO_BREAK_SPACE = re.compile(r"^(?:[ -]*|[^#\n]*: *)[\xa0\u202f]", re.MULTILINE)
+"""In an indent or after a key, as text copied from a web page has them."""
 
 
 @dataclass
@@ -32,8 +37,9 @@ class Document:
         return UserError(self.describe(keys, problem))
 
     def read(self) -> dict[str, Any]:
+        text = self._text()
         try:
-            root = yaml.compose(self._text(), Loader=yaml.SafeLoader)
+            root = yaml.compose(text, Loader=yaml.SafeLoader)
             if not isinstance(root, yaml.MappingNode):
                 raise self.error((), "a study file holds keys such as 'name', 'tasks' and 'models'.")
             return self._convert(root, ())
@@ -41,6 +47,9 @@ class Document:
             mark = error.problem_mark or error.context_mark
             advice = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
             line = f":{mark.line + 1}" if mark else ""
+            if odd := _NO_BREAK_SPACE.search(text):
+                number = text.count("\n", 0, odd.start()) + 1
+                advice += f" Line {number} has a no-break space, which YAML reads as a letter. Type a plain space."
             raise UserError(f"{self.path}{line}: not valid YAML: {error.problem}.{advice}") from None
         except (yaml.YAMLError, ValueError) as error:
             raise self.error((), f"not valid YAML: {str(error).splitlines()[0]}.") from None
@@ -55,13 +64,11 @@ class Document:
             raise self.error((), f"cannot be read: {error.strerror}.") from None
         if len(raw) > _MAX_BYTES:
             raise self.error((), "is over 1 MB, too large for a study file.")
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
-            try:
-                return raw.decode(encoding)
-            except UnicodeDecodeError:
-                continue
-        raise self.error((), "is not text. Save it as UTF-8.")
+        found = chardet.detect(raw, max_bytes=_MAX_BYTES + 1, include_encodings=_ENCODINGS)
+        try:
+            return raw.decode(found["encoding"] or "utf-8")
+        except UnicodeDecodeError:
+            raise self.error((), "is not text. Save it as UTF-8.") from None
 
     def _convert(self, node: yaml.Node, keys: KeyPath) -> Any:
         self.lines.setdefault(keys, node.start_mark.line + 1)

@@ -18,16 +18,15 @@ _SEVEN_BIT = ("utf-7", "hz", "iso2022_jp_2", "iso2022_jp_2004", "iso2022_jp_ext"
 def find_encoding(data: bytes, path: Path, notes: list[str]) -> str:
     import chardet
 
-    found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True, exclude_encodings=_SEVEN_BIT)
-    encoding = found["encoding"] or "utf-8"
+    found = chardet.detect_all(data, max_bytes=len(data) + 1, prefer_superset=True, exclude_encodings=_SEVEN_BIT)
+    # English with one sign such as ½ or ® fits many code pages about equally, so a near tie goes to the usual one.
+    best = max(found, key=lambda each: each["confidence"] * (1.02 if each["encoding"] == "Windows-1252" else 1))
+    encoding = best["encoding"] or "utf-8"
     if not encoding.lower().startswith("utf") and not data.isascii():
-        # UTF-8 with a few bad bytes fits some code page too, and would turn to gibberish throughout.
+        # chardet takes UTF-8 with one bad byte for a code page, as confidently as a sound file. All would be gibberish.
         sound = len(data.decode("utf-8", "ignore").encode())
         if sound - len(data.decode("ascii", "ignore")) > len(data) - sound:
             raise _undecodable(data, "utf-8", path)
-        used = bytes(set(data))
-        if used.decode(encoding, "replace") == used.decode("cp1252", "replace"):
-            encoding = "Windows-1252"  # Of pages that give the same text, name the usual one.
         notes.append(f"{path.name.removesuffix('.gz')} is not UTF-8 and was read as {encoding}.")
     return encoding
 
