@@ -86,11 +86,8 @@ def once_per_version(function: Callable[[Path], T]) -> Callable[[Path], T]:
 
 @once_per_version
 def hash_content(path: Path) -> str:
-    digest = hashlib.sha256()
     with open_content(path) as file:
-        while chunk := file.read(2**20):
-            digest.update(chunk)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @once_per_version

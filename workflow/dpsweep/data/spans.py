@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_left, bisect_right
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -20,13 +19,6 @@ _KEYS = {
 }
 _WITHOUT_SPACES = "".join(rf"\p{{{name}}}" for name in "Han Hiragana Katakana Thai Lao Khmer Myanmar Tibetan".split())  # noqa: SIM905
 Offsets = tuple[int, int]
-
-
-@dataclass(frozen=True, order=True)
-class Span:
-    start: int
-    end: int
-    type: str
 
 
 @cache
@@ -87,7 +79,7 @@ def word_offsets(text: str, tokens: Any) -> list[Offsets]:
     return [match.span() for match in _word_pattern().finditer(text)]
 
 
-def _span(item: Any, text: str) -> Span:
+def _span(item: Any, text: str) -> tuple[int, int, str]:
     parts = _parts(item)
     if parts is None:
         raise BadValue(f"expected a span with a start, an end and a label, found {str(item)[:60]}.")
@@ -108,7 +100,7 @@ def _span(item: Any, text: str) -> Span:
         raise BadValue(
             f"the span from {start} to {end} needs a label, and must lie in its text of {len(text):,} characters."
         )
-    return Span(start, end, entity_type)
+    return start, end, entity_type
 
 
 def tag_spans(text: str, words: list[Offsets], items: Any) -> tuple[list[str], int]:
@@ -117,20 +109,20 @@ def tag_spans(text: str, words: list[Offsets], items: Any) -> tuple[list[str], i
     if not isinstance(items, list):
         raise BadValue(f"expected a list of spans, found {str(items)[:60]}.")
     spans = sorted({_span(item, text) for item in items})
-    for one, other in pairwise(spans):
-        if other.start < one.end:
+    for (start, end, _), (next_start, next_end, _) in pairwise(spans):
+        if next_start < end:
             raise BadValue(
-                f"the spans from {one.start} to {one.end} and from {other.start} to {other.end} overlap. A word "
+                f"the spans from {start} to {end} and from {next_start} to {next_end} overlap. A word "
                 "has one tag, so nested entities are not supported. Keep one of the two."
             )
     starts, ends = [start for start, _ in words], [end for _, end in words]
     tags, cut = ["O"] * len(words), 0
-    for span in spans:
-        first, stop = bisect_right(ends, span.start), bisect_left(starts, span.end)
+    for start, end, entity_type in spans:
+        first, stop = bisect_right(ends, start), bisect_left(starts, end)
         if first >= stop:
             raise Unusable("a span without a word")
         if tags[first] != "O":
             raise Unusable("two spans in one word")
-        tags[first:stop] = [f"B-{span.type}"] + [f"I-{span.type}"] * (stop - first - 1)
-        cut += starts[first] < span.start or ends[stop - 1] > span.end
+        tags[first:stop] = [f"B-{entity_type}"] + [f"I-{entity_type}"] * (stop - first - 1)
+        cut += starts[first] < start or ends[stop - 1] > end
     return tags, cut

@@ -1,4 +1,7 @@
-"""Entity tags: telling their scheme, and making every scheme BIO."""
+"""Entity tags: telling their scheme, and making every scheme BIO.
+
+Not by iobes, which refuses bare B and I and a BIO entity that begins with I-, or seqeval, which takes IOB1 for BIO.
+"""
 
 import re
 import sys
@@ -8,10 +11,8 @@ from functools import lru_cache
 from dpsweep.data.catalog import UPOS
 
 ENTITY_TAG = re.compile(r"[BIESLUMW]-.+")
-_SPELLINGS = [
-    re.compile(pattern)
-    for pattern in (r"(?P<at>[BIESLUMW])(?:[-_](?P<type>.+))?", r"(?P<type>.+)[-_](?P<at>[BIESLUMW])")
-]
+_PREFIXED = re.compile(r"(?P<at>[BIESLUMW])(?:[-_](?P<type>.+))?")
+_SUFFIXED = re.compile(r"(?P<type>.+)[-_](?P<at>[BIESLUMW])")
 
 
 def is_known_tag(tag: str) -> bool:
@@ -21,8 +22,7 @@ def is_known_tag(tag: str) -> bool:
 @lru_cache(maxsize=10_000)
 def respelled(tag: str) -> str | None:
     """An entity tag in any usual spelling (`M-ORG`, `B_ORG`, `ORG-B`, `B`) as BIOES or BILOU write it."""
-    match = next(filter(None, (spelling.fullmatch(tag) for spelling in _SPELLINGS)), None)
-    if match is None:
+    if not (match := _PREFIXED.fullmatch(tag) or _SUFFIXED.fullmatch(tag)):
         return None
     prefix = {"M": "I", "W": "S"}.get(match["at"], match["at"])
     return f"{prefix}-{match['type']}" if match["type"] else prefix
@@ -55,11 +55,8 @@ def to_bio(tags: list[str]) -> list[str]:
     open_type = None
     for tag in tags:
         prefix, entity_type = tag[0], tag[1:]
-        if tag == "O":
-            converted.append(tag)
-        else:
-            continues = prefix in "IEL" and entity_type == open_type
-            converted.append(sys.intern(("I" if continues else "B") + entity_type))
+        continues = prefix in "IEL" and entity_type == open_type
+        converted.append(tag if tag == "O" else sys.intern(("I" if continues else "B") + entity_type))
         open_type = entity_type if prefix in "BI" else None
     return converted
 

@@ -24,7 +24,7 @@ def _label_studio_row(place: str, task: dict[str, Any], annotations: list[Any], 
     if not results or any(result != results[0] for result in results):
         return Row(place, values, left_out="annotations that disagree" if results else "no annotation")
     # A label that was imported with the text is not the annotation, and must not stand in for one.
-    return Row(place, values | {"spans": results[0]["spans"], "label": results[0]["label"]})
+    return Row(place, values | results[0])
 
 
 def flat_row(place: str, item: Any, table: Table) -> Row:
@@ -32,10 +32,9 @@ def flat_row(place: str, item: Any, table: Table) -> Row:
         item = {"text": item[0], **item[1]}  # spaCy's training pairs.
     if not isinstance(item, dict):
         raise UserError(f'{table.path}, {place}: expected an object such as {{"text": ...}}.')
-    if isinstance(item.get("data"), dict):
-        annotations = item.get("annotations", item.get("completions"))
-        if isinstance(annotations, list):
-            return _label_studio_row(place, item, annotations, table)
+    annotations = item.get("annotations", item.get("completions"))
+    if isinstance(item.get("data"), dict) and isinstance(annotations, list):
+        return _label_studio_row(place, item, annotations, table)
     if isinstance(item.get("meta"), dict):  # Where Prodigy keeps whose text it is.
         item = item | {f"meta.{key}": value for key, value in item["meta"].items()}
     return Row(place, item)

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from dpsweep.data.columns import Roles
 from dpsweep.data.readers.table import Table
@@ -93,7 +94,7 @@ def _find_layout(text: Text) -> _Layout | None:
 def _sentences(text: Text, layout: _Layout, roles: Roles, table: Table) -> Iterator[Sentence]:
     sentence: Sentence = []
     least, may_be_header = len(roles.required), True
-    for number, line in enumerate(text, 1):
+    for number, line in enumerate(chain(text, [""]), 1):
         cells = _cells(line)
         if not cells or cells[0] == "-DOCSTART-":
             if sentence:
@@ -121,8 +122,6 @@ def _sentences(text: Text, layout: _Layout, roles: Roles, table: Table) -> Itera
                 f"{table.path}, line {sentence[0][0]}: a sentence of over {MAX_WORDS:,} words, the limit. "
                 "Put a blank line after each sentence."
             )
-    if sentence:
-        yield sentence
 
 
 def has_a_word_per_line(text: Text) -> bool:

@@ -1,4 +1,7 @@
-"""CoNLL-U. A sentence's comments (`# speaker = A`) become columns beside its words, as do entity tags in MISC."""
+"""CoNLL-U. A sentence's comments (`# speaker = A`) become columns beside its words, as do entity tags in MISC.
+
+Not by the conllu package: it cuts a word at two spaces, which shifts its tags, and accepts missing lines and columns.
+"""
 
 import re
 from array import array

@@ -1,4 +1,7 @@
-"""CSV and TSV, with any usual separator, quoted or not."""
+"""CSV and TSV, with any usual separator, quoted or not.
+
+Not by csv.Sniffer or clevercsv: both miss a header under a title, and clevercsv accepts a quote that never closes.
+"""
 
 import csv
 import re
@@ -75,16 +78,13 @@ def _is_quoted_tsv(text: Text, header: Header) -> bool:
         return all(test(cells) for _, cells in records(text, header) if any(cells))
 
     def is_whole(cells: list[str]) -> bool:
-        return len(cells) == len(header.names)
-
-    def is_one_row(cells: list[str]) -> bool:
-        return is_whole(cells) and not any("\n" in cell and "\t" in cell for cell in cells)
+        return len(cells) == len(header.names) and not any("\n" in cell and "\t" in cell for cell in cells)
 
     if every(lambda cells: '"' not in "".join(cells)):
         return False
     try:
         # Only quoted tabs and line breaks can make such rows whole.
-        if not every(is_whole) and every(is_one_row, _quoted_records):
+        if not every(is_whole) and every(is_whole, _quoted_records):
             return True
     except UserError:
         return False

@@ -1,4 +1,7 @@
-"""JSON Lines, and JSON that holds a table in one of the usual shapes."""
+"""JSON Lines, and JSON that holds a table in one of the usual shapes.
+
+Not by ijson: it refuses the NaN that Python writes, and keeps the last of a repeated key without a word.
+"""
 
 import json
 import re

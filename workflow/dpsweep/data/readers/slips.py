@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from dpsweep.data.columns import inputs_of
 from dpsweep.data.readers.grid import is_blank
@@ -13,25 +12,19 @@ _ROWS_BEYOND_CHANCE = 5
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")  # The second is how pandas saves the first.
 
 
-@dataclass
 class _Grid:
-    table: Table
-    separator: str
-    kind: str
-    is_spaced: bool
-    """The file puts a space after each separator."""
-
-    def __post_init__(self) -> None:
-        columns, roles = self.table.columns, self.table.roles
-        self.named = max((index + 1 for index, name in enumerate(columns) if not _UNNAMED.fullmatch(name)), default=0)
-        self.named = max(self.named, *(columns.index(name) + 1 for name in roles.values()))
+    def __init__(self, table: Table, separator: str, kind: str, is_spaced: bool) -> None:
+        self.table, self.separator, self.kind = table, separator, kind
+        columns, roles = table.columns, table.roles
+        named = (index for index, name in enumerate(columns) if not _UNNAMED.fullmatch(name))
+        self.named = max(*named, *map(columns.index, roles.values()), 0) + 1
         self.label = columns.index(roles["label"]) if "label" in roles else None
-        last_input = max(columns.index(roles[role]) for role in inputs_of(self.kind) if role in roles)
+        last_input = max(columns.index(roles[role]) for role in inputs_of(kind) if role in roles)
         self.label_follows_text = self.label is not None and self.label > last_input
         self.ends_unused = columns[self.named - 1] not in roles.values()
-        # In prose a space or a line end follows a comma, or it marks thousands.
-        space = "" if self.is_spaced else " |"
-        self.between_cells = re.compile(re.escape(self.separator) + rf"(?!{space}$|(?<=\d,)\d{{3}}\b)")
+        # In prose a space or a line end follows a comma, or it marks thousands. A spaced file has a space after each.
+        space = "" if is_spaced else " |"
+        self.between_cells = re.compile(re.escape(separator) + rf"(?!{space}$|(?<=\d,)\d{{3}}\b)")
 
     def merged(self, row: Row) -> UserError:
         return UserError(

@@ -28,7 +28,6 @@ def _good_lines(stream: Iterable[bytes], name: object) -> Iterator[tuple[int, li
 def choose_lines(stream: Iterable[bytes], name: object, count: int, seed: int | None) -> list[list[str]]:
     """The first good lines, or with a seed a sample of them. Reads no further than it must."""
     lines = _good_lines(stream, name)
-    if seed is None:
-        return [cells for _, cells in islice(lines, count)]
-    chosen = heapq.nsmallest(count, lines, key=lambda line: seeded_rank(line[0], seed))
-    return [cells for _, cells in sorted(chosen)]
+    if seed is not None:
+        lines = iter(sorted(heapq.nsmallest(count, lines, key=lambda line: seeded_rank(line[0], seed))))
+    return [cells for _, cells in islice(lines, count)]

@@ -1,4 +1,7 @@
-"""Excel workbooks: the one visible sheet that has the needed columns."""
+"""Excel workbooks: the one visible sheet that has the needed columns.
+
+Not by python-calamine: it gives dates and whole numbers other types, and converting them back takes more code.
+"""
 
 import io
 import warnings
@@ -62,7 +65,7 @@ def read_xlsx(data: bytes, roles: Roles, table: Table) -> Table:
         index, names = -1, numbered(max(map(len, rows)))
     note_skipped(table, rows[: max(index, 0)])
     # Cells cannot slip sideways as in CSV, so those past the header are not refused.
-    wider = (len(cells) - len(names) for cells in rows[index + 1 :] if not is_blank(cells[len(names) :]))
-    names = names + [""] * max(wider, default=0)
+    width = max((len(cells) for cells in rows[index + 1 :] if not is_blank(cells[len(names) :])), default=0)
+    names = names + [""] * (width - len(names))
     padded = [(cells + [None] * len(names))[: len(names)] for cells in rows[index + 1 :]]
     return fill(table, names, lambda: enumerate(padded, index + 2), "row")
