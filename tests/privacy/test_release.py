@@ -150,5 +150,6 @@ def test_the_interval_holds_the_exact_macro_f1(people, classes):
     assert Estimate.of(sums, 1e-9).value == round(exact, 3)
     estimates = [Estimate.of(sums + random.normal(0, 2, sums.shape), 2) for _ in range(1000)]
     assert np.mean([each.low <= exact <= each.high for each in estimates]) > 0.93
+    assert all(("small" in each.words("macro_f1")) == bool(each.left_out) for each in estimates)
     values = [each.value for each in estimates if each.value is not None]
     assert np.mean(values) == pytest.approx(exact, abs=0.015) if people > 20 else len(values) < 10

@@ -57,11 +57,14 @@ def init(
     kind: Annotated[Kind | None, typer.Option(help="Found from the file if left out.")] = None,
     column: Columns = None,
     output: Annotated[Path | None, typer.Option(help="The study file to write.")] = None,
+    epsilon: Annotated[
+        float | None, typer.Option(help="Write one run to release at this epsilon, not a sweep.")
+    ] = None,
 ) -> None:
     """Write a commented study for a data file."""
     from dpsweep.cli.init import write_study
 
-    write_study(file, group, no_group, kind and kind.value, column or [], output)
+    write_study(file, group, no_group, kind and kind.value, column or [], output, epsilon)
 
 
 @app.command()

@@ -39,11 +39,15 @@ def sum_deviation(mechanism: Mechanism, metrics: int) -> float:
 
 
 class Estimate(BaseModel):
-    """`low` and `high` are a 95% interval for the score without noise. With too few test people there is no `value`."""
+    """`low` and `high` are a 95% interval for the score without noise. With too few test people there is no `value`.
+
+    `left_out` counts the classes that are too small to enter `value`. The interval allows for them.
+    """
 
     value: float | None
     low: float
     high: float
+    left_out: int
 
     @classmethod
     def of(cls, noisy_sums: np.ndarray, deviation: float) -> "Estimate":
@@ -56,13 +60,19 @@ class Estimate(BaseModel):
             np.array([ratios.sum() - margin, ratios.sum() + margin + (~clear).sum()]) / len(clear), 0, 1
         )
         value = round(float(np.clip(ratios.mean(), 0, 1)), 3) if (~clear).mean() <= _MOST_UNCLEAR else None
-        return cls(value=value, low=math.floor(1000 * low) / 1000, high=math.ceil(1000 * high) / 1000)
+        return cls(
+            value=value,
+            low=math.floor(1000 * low) / 1000,
+            high=math.ceil(1000 * high) / 1000,
+            left_out=int((~clear).sum()),
+        )
 
     def words(self, metric: str) -> str:
         name = metric.replace("_", " ").replace("f1", "F1")
         if self.value is None:
             return f"{name} is not given, as the test set is too small for it"
-        return f"{name} {self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+        without = f" without {self.left_out:,} small class(es)" * bool(self.left_out)
+        return f"{name} {self.value:.3f}{without} ({self.low:.3f} to {self.high:.3f}{' with them' * bool(without)})"
 
 
 class NoisyScores(BaseModel):
