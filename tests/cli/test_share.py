@@ -124,7 +124,7 @@ def test_when_everything_is_small_no_score_is_shared(tmp_path):
     share_results(tmp_path / "results", tmp_path / "out", 5000)
     assert "There is no score to show." in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert read_csv(tmp_path / "out/tables/runs.csv")["validation_score"].isna().all()
-    assert not list((tmp_path / "out/figures").iterdir())
+    assert {path.stem for path in (tmp_path / "out/figures").iterdir()} == {"attack-pos"}  # It follows from the plan.
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)

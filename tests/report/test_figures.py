@@ -34,6 +34,7 @@ def test_every_figure_is_saved_with_its_data_even_from_thin_results(tmp_path):
     pictures = list((tmp_path / "figures").rglob("*.png"))
     wanted = "score languages learning_rates training confusion compression retrieval influence correlations"
     assert {path.name.split("-")[0] for path in pictures} == {
+        "attack",
         *wanted.split(),
         "fairness",
         "membership",
