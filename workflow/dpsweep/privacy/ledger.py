@@ -206,7 +206,7 @@ class Account(BaseModel):
     def over_words(self, spent: Total) -> str:
         return (
             f"total_epsilon is {self.total_epsilon:g}, but the {spent.runs:,} private run(s) on this data together "
-            f"{spent.outcome}."
+            f"{spent.outcome}{'' if spent.obstacle else f' at delta {self.delta:g}'}."
         )
 
     def total_with(self, people: People, new: list[Entry], unentered: Iterable[Entry] = ()) -> Total:
