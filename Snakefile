@@ -1,30 +1,30 @@
-# Runs the study given by --configfile, or the demo. `dpsweep run STUDY` starts this file from any folder.
+# Runs the study that the config names or is, or else the demo. Another workflow can `include:` this file, or use it
+# as a `module`: see docs/running.md.
 
-from pathlib import Path
-
-from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import min_version
 
 from dpsweep.pipeline.launch import Launch
-from dpsweep.report.attachments import attachments
 
 min_version("9.27")
 
-launch = Launch.from_snakemake(config, workflow)
-
-PYTHON = launch.python(conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method)
-WORKER = "{params.python} -m dpsweep.pipeline.worker {output:q} {log:q}"
-ENVIRONMENT = Path(workflow.basedir, "envs", "environment.yaml")
+launch = Launch.of(config, workflow, rules)
+sweep = launch.sweep
 
 
-onstart:
-    launch.start(workflow.dag_settings.forcerun, workflow.dag_settings.forceall)
+include: "workflow/rules/common.smk"
+
+
+if ALONE:
+
+    onstart:
+        launch.start()
 
 
 rule all:
+    name:
+        "all" if ALONE or not workflow.modifier.is_main_snakefile() else "dpsweep_all"
     input:
-        launch.everything,
-        [report(path, category=category) for category, path in attachments(launch.root, launch.everything)],
+        everything,
 
 
 include: "workflow/rules/data.smk"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dpsweep.errors import UserError
 from dpsweep.pipeline.graph import Graph
-from dpsweep.pipeline.provenance import pending_jobs, read_provenance
+from dpsweep.provenance import Provenance
 from dpsweep.report.formats import write_csv
 from dpsweep.study.load import find_study, load_study, workflow_root
 
@@ -23,15 +23,15 @@ def job_rows(graph: Graph) -> pd.DataFrame:
     """Each job's digests, device and time, in place of its own provenance file."""
     rows = []
     for job in graph.jobs.values():
-        made = read_provenance(graph.root / job.folder) or {}
-        rows.append({"folder": job.folder} | {key: made[key] for key in FACTS})
+        made = Provenance.checked(graph.root / job.folder)
+        rows.append({"folder": job.folder} | {key: getattr(made, key) for key in FACTS})
     return pd.DataFrame(rows)
 
 
 def publish(graph: Graph, measured: Path) -> Path:
     if graph.private:
         raise UserError("Only catalog data under seeded noise is published. For any other, use `dpsweep share`.")
-    if pending := pending_jobs(graph.jobs.values(), graph.root):
+    if pending := graph.pending():
         raise UserError(f"{len(pending)} jobs of {graph.root} are not up to date. Run the study first.")
     folder = measured / graph.root.name
     shutil.rmtree(folder, ignore_errors=True)

@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import re
 import shutil
@@ -7,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from dpsweep.cli.main import main
-from support.studies import POS, write_study
+from support.studies import POS, run_here, write_study
 from support.tiny import hub_model
 
 MECHANISM = "privacy --examples 100000 --batch-size 1000 --steps 1000 --delta 1e-5"
@@ -155,3 +156,15 @@ def test_no_printed_epsilon_is_below_what_is_spent(cli, tmp_path, model):
 
 def test_a_misspelt_study_name(cli):
     assert "Did you mean 'demo'?" in cli("run", "dmeo")
+
+
+def test_version(cli):
+    assert cli("--version") == f"dpsweep {importlib.metadata.version('dpsweep')}\n"
+
+
+def test_the_disk_estimate_holds_the_prepared_data_and_the_predictions(cli, tmp_path, model):
+    study = write_study(tmp_path, model, tasks=[POS | {"limit": {}}], strategies=["head"])
+    estimate = float(re.search(r"prepared data +(\S+) GB", cli("plan", study, "--no-trial"))[1]) * 1e9
+    root, _ = run_here(study, skip=("train", "evaluate", "select", "score", "statement", "tabulate", "plot", "report"))
+    files = [*root.glob("data/*/*/*.parquet"), *root.glob("encoded/*/*/*.safetensors")]
+    assert 0.4 < estimate / sum(file.stat().st_size for file in files) < 2

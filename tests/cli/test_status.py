@@ -3,10 +3,9 @@ import logging
 import pytest
 
 from dpsweep import progress
-from dpsweep.cli.status import Status
 from dpsweep.pipeline.graph import Graph
-from dpsweep.pipeline.launch import Launch
-from dpsweep.pipeline.provenance import amend
+from dpsweep.pipeline.status import Status
+from dpsweep.provenance import amend
 from dpsweep.study.load import load_study
 from support.studies import run_here, write_study
 
@@ -17,7 +16,7 @@ def test_a_first_run_that_filled_the_cache_does_not_set_the_time_left(tmp_path, 
     for run, seconds in zip(sorted(root.glob("runs/*/train")), (9000, 100, 100), strict=True):
         amend(run, seconds=seconds)
     study = write_study(tmp_path, model, epsilons=["inf"], seeds=[1, 2, 3, 4, 5])
-    assert Status(Launch.of(Graph(*load_study(study)))).seconds_left() == pytest.approx(200, abs=30)
+    assert Status(Graph(*load_study(study))).seconds_left() == pytest.approx(200, abs=30)
 
 
 @pytest.mark.parametrize("whole_job", [True, False])

@@ -111,6 +111,6 @@ def test_an_own_file_is_known_by_its_content_alone(write, tmp_path):
 
 
 def test_a_remembered_hash_is_forgotten_when_the_file_changes(write, monkeypatch):
-    monkeypatch.setattr(content, "SETTLED_NS", -(10**9))
+    monkeypatch.setattr("dpsweep.files.SETTLED_NS", -(10**9))
     assert content.hash_content(write("a", TEXT)) == SHA256
     assert content.hash_content(write("a", b"")) == hashlib.sha256(b"").hexdigest()

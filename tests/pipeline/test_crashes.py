@@ -16,7 +16,7 @@ import pytest
 from dpsweep import lease as leases
 from dpsweep.errors import explain
 from dpsweep.lease import Busy, is_held, lease
-from dpsweep.pipeline.launch import lock_results
+from dpsweep.pipeline.locking import lock_results
 from support.studies import POS, command, dpsweep, run_here, table, weights_of, write_study
 
 KILLS = int(os.environ.get("DPSWEEP_KILLS", "2"))
@@ -96,13 +96,13 @@ def test_a_full_disk_is_a_clear_error_and_damages_nothing(tmp_path, model, undis
     assert_same_results(run_here(study)[0], undisturbed)
 
 
-def test_a_second_launch_is_turned_away_and_a_dry_run_keeps_aside(tmp_path, model):
+def test_a_second_launch_is_turned_away_and_a_dry_run_disturbs_nothing(tmp_path, model):
     study = write_study(tmp_path, model)
     with lock_results(tmp_path / "results/tiny"):
         second, dry = dpsweep(tmp_path, "run", study), dpsweep(tmp_path, "run", study, "-n")
     assert (second.returncode, dry.returncode) == (1, 0)
     assert "Another launch" in second.stderr
-    assert [each.suffix for each in (tmp_path / "results/tiny/.state").glob("launch-*")] == [".aside"]
+    assert [each.name for each in (tmp_path / "results/tiny/.state").iterdir()] == ["leases"]
 
 
 def test_a_lease_holds_against_another_host_and_expires_when_its_host_dies(tmp_path, monkeypatch):

@@ -33,9 +33,11 @@ def test_a_message_that_quotes_the_data_reaches_the_terminal_and_no_log(tmp_path
     monkeypatch.setattr(worker, "_import_quickly", lambda _: None)
     for name in ("handlers", "propagate", "level"):  # The worker sets these, and the next test must not meet them.
         monkeypatch.setattr(logging.getLogger("dpsweep"), name, getattr(logging.getLogger("dpsweep"), name))
-    write_json(tmp_path / "job.json", {"root": ".", "job": vars(Job(stage, "job", "module:function", "folder"))})
+    write_json(
+        tmp_path / "job.json", {"root": str(tmp_path), "job": vars(Job(stage, "job", "module:function", "folder"))}
+    )
     (tmp_path / "logs" / stage).mkdir(parents=True)
-    assert worker.main(tmp_path / "job.done", tmp_path / "logs" / stage / "job.log") == 1
+    assert worker.main(tmp_path / "job.json", tmp_path / "logs" / stage / "job.log") == 1
     assert MARKER in capsys.readouterr().out
     logs = [file.read_text() for file in tmp_path.rglob("*.log")]
     assert len(logs) == 2 and all("FAILED" in text and MARKER not in text for text in logs)

@@ -13,11 +13,13 @@ from dpsweep.analysis.tracin import ExampleGradients
 from dpsweep.cli.redraw import redraw
 from dpsweep.errors import UserError
 from dpsweep.files import read_json, write_json
-from dpsweep.pipeline.graph import PAGE, Graph
-from dpsweep.pipeline.provenance import CODE_CHANGED, ONLY_IF
-from dpsweep.pipeline.upgrade import keep_finished
+from dpsweep.pipeline.graph import Graph
+from dpsweep.pipeline.job import PAGE
+from dpsweep.pipeline.reasons import CODE_CHANGED, ONLY_IF
+from dpsweep.pipeline.run import keep_finished
 from dpsweep.study.load import load_study
 from dpsweep.training.trainer import Trainer
+from support.forked import SNAKEFILE, run_by_snakemake, snakemake_in
 from support.studies import POS, dpsweep, pending, run_here, table, weights_of, write_study
 from support.tiny import save_model
 
@@ -55,24 +57,10 @@ def folder(original, tmp_path):
 def rerun(folder, model):
     def rerun(**changes):
         """The results that are made anew, apart from the cells' indexes of their selected runs."""
-        redone = run_here(write_study(folder, model, **SETTINGS | changes))[1]
+        redone = run_by_snakemake(write_study(folder, model, **SETTINGS | changes))[1]
         return {each for each in redone if not (folder / "results/tiny" / each / "runs.json").exists()}
 
     return rerun
-
-
-@pytest.fixture
-def edit_code(tmp_path, monkeypatch):
-    """Edits a copy of the package, from which the digests are then taken."""
-    copy = shutil.copytree(code_digest.PACKAGE, tmp_path / "code", ignore=shutil.ignore_patterns("*.pyc", "sample"))
-    monkeypatch.setattr(code_digest, "PACKAGE", copy)
-
-    def edit(file, addition="CHANGED = True"):
-        (copy / file).write_text(f"{(copy / file).read_text()}\n{addition}\n")
-        code_digest.code_digest.cache_clear()
-
-    yield edit
-    code_digest.code_digest.cache_clear()
 
 
 def stages(folders):
@@ -89,6 +77,7 @@ def test_dates_comments_key_order_and_number_spelling_rerun_nothing(folder, edit
     edit_code("training/trainer.py", "# A comment")
     edit_code("cli/run.py")
     assert pending(study) == {"figures": "new", PAGE: "new"}
+    assert run_by_snakemake(study)[1] == set()
 
 
 @pytest.mark.parametrize(
@@ -130,6 +119,8 @@ def test_one_more_test_language_trains_nothing(rerun):
 def test_plot_code_redraws_the_figures_and_a_template_only_the_page(drawn, edit_code, file, due):
     edit_code(file)
     assert pending(drawn / "study.yaml") == due
+    dry = snakemake_in(drawn, "--snakefile", SNAKEFILE, "--configfile", "study.yaml", "-n")
+    assert ("rule plot:" in dry, "rule report:" in dry, "rule tabulate:" in dry) == ("figures" in due, True, False)
 
 
 def test_the_page_alone_is_made_again_if_deleted_or_allowed_to_quote(drawn, tmp_path, model):
@@ -137,9 +128,10 @@ def test_the_page_alone_is_made_again_if_deleted_or_allowed_to_quote(drawn, tmp_
     page = folder / "results/tiny/report.html"
     before = page.read_text(encoding="utf-8")
     page.unlink()
-    assert run_here(folder / "study.yaml", skip=())[1] == {PAGE}
+    assert run_by_snakemake(folder / "study.yaml", draw=True)[1] == {PAGE}
     assert page.read_text(encoding="utf-8") == before and str(drawn) not in before and str(model) not in before
-    assert run_here(write_study(folder, model, **SETTINGS, report={"training_text": True}), skip=())[1] == {PAGE}
+    quoting = write_study(folder, model, **SETTINGS, report={"training_text": True})
+    assert run_by_snakemake(quoting, draw=True)[1] == {PAGE}
     text = escape(table(page.parent, "influential_examples")["train_text"][0])
     assert text in page.read_text(encoding="utf-8") and text not in before
 
@@ -155,7 +147,7 @@ def test_snakemakes_report_has_our_page_figures_and_tables_but_no_text(drawn):
 
 def test_a_compression_metric_is_measured_again_without_embedding(rerun, edit_code):
     edit_code("metrics/compression.py")
-    assert stages(rerun()) == {"measure"}  # The values are the same, so the tables stand.
+    assert stages(rerun()) == {"measure", "tables"}
 
 
 @pytest.mark.parametrize("change", [{"layers": [0, 1]}, {"corpora": [CORPUS | {"languages": ["de", "fr"]}]}])
@@ -180,6 +172,39 @@ def test_training_code_retrains_and_the_plan_says_why(rerun, folder, edit_code):
     redone = stages(rerun())
     assert {"train", "evaluate", "select", "tables"} <= redone
     assert not redone & {"data", "encoded", "models"}
+
+
+@pytest.mark.parametrize(
+    ("file", "addition"),
+    [
+        *((file, "CHANGED = True") for file in ("progress.py", "files.py", "models/hub.py", "privacy/accounting.py")),
+        *((file, "CHANGED = True") for file in ("tasks/qa.py", "metrics/bootstrap.py", "data/prepare.py")),
+        ("training/trainer.py", "def unused(): ..."),
+    ],
+)
+def test_code_that_decides_no_weights_retrains_nothing(original, edit_code, file, addition):
+    edit_code(file, addition)
+    due = pending(original / "study.yaml")
+    assert {reason for folder, reason in due.items() if folder.endswith("seed1/train")} <= {ONLY_IF}
+
+
+@pytest.mark.parametrize(
+    "file", ["privacy/noise.py", "randomness.py", "gradients/terms.py", "study/automatic.py", "tasks/tagging.py"]
+)
+def test_code_that_decides_the_weights_retrains(original, edit_code, file):
+    edit_code(file)
+    assert pending(original / "study.yaml")["runs/pos_tiny_full_eps2_lr0.01_seed1/train"] == CODE_CHANGED
+
+
+def test_a_digest_sees_neither_messages_nor_the_version_of_python(tmp_path, monkeypatch):
+    monkeypatch.setattr(code_digest, "PACKAGE", tmp_path)
+    source = 'def f(x):\n    """Words."""\n    if x > {limit}:\n        raise ValueError("{message}")\n    return f"{{x}}!"\n'
+    variants = {"first": (1, "Too large."), "reworded": (1, "Far too large."), "changed": (2, "Too large.")}
+    for name, (limit, message) in variants.items():
+        (tmp_path / f"{name}.py").write_text(source.format(limit=limit, message=message))
+    first, reworded, changed = (code_digest.code_digest(f"dpsweep.{name}.f") for name in variants)
+    assert first == reworded != changed
+    assert first == "PINNED"  # As Python 3.11 and 3.12 both give it.
 
 
 def test_after_an_upgrade_finished_runs_can_be_kept_and_are_marked(rerun, folder, edit_code):
@@ -254,11 +279,13 @@ def test_a_changed_study_does_not_resume_from_old_state(tmp_path, model, monkeyp
     assert len(calls) == 2 + 4
 
 
-def test_influence_resumes(rerun, folder, original, monkeypatch):
+def test_influence_resumes(folder, original, monkeypatch):
     shutil.rmtree(folder / "results/tiny/runs/pos_tiny_full_eps2_lr0.01_seed1/influence")
     calls = stop_at_second_call(monkeypatch, ExampleGradients, "among")
     with pytest.raises(UserError, match="Stopped after piece 2"):
-        rerun()
-    assert stages(rerun()) == {"influence"}  # Its result is the same to the bit, so the tables stand.
+        run_here(folder / "study.yaml")
+    assert stages(run_here(folder / "study.yaml")[1]) == {
+        "influence"
+    }  # Its result is the same to the bit, so the tables stand.
     assert len(calls) == 2 * 3
     assert weights_of(folder / "results/tiny") == weights_of(original / "results/tiny")

@@ -3,7 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from snakemake.cli import parse_args
 
+from dpsweep.pipeline.command import Command
 from dpsweep.pipeline.estimates import weight_counts
 from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.resources import Resources, visible_gpus
@@ -11,25 +13,34 @@ from dpsweep.study.load import find_study, load_study
 from dpsweep.study.model import Cluster, Compute
 from dpsweep.study.settings import Training
 from dpsweep.training.device import open_runtime
+from support.studies import write_study
 from support.tiny import case
 
-RUN = SimpleNamespace(name="run")
+RUN = {"name": "run"}
 
 
 def test_on_a_cluster_memory_and_time_grow_up_to_the_caps_and_only_model_stages_get_a_gpu():
     cluster = Cluster(partition="cpu", gpu_partition="a100", account="lab", max_minutes=600, max_memory_gb=30)
-    resources = Resources(Compute(cluster=cluster), {"train/run": 9000}, on_cluster=True)
-    train, measure = resources.of("train"), resources.of("measure")
+    resources = Resources(Compute(cluster=cluster), {"train/run": 9000}, on_cluster=lambda: True)
+    train, measure = resources.of("train", "{name}"), resources.of("measure", "{name}")
     assert [train["mem_mb"](RUN, attempt) for attempt in (1, 2, 3)] == [9000, 18000, 30000]
     assert [train["runtime"](RUN, attempt) for attempt in (1, 2, 3)] == [240, 480, 600]
-    assert (train["gpu"], train["slurm_partition"], train["slurm_account"]) == (1, "a100", "lab")
-    assert ("gpu" in measure, measure["slurm_partition"]) == (False, "cpu")
+    assert [train[key](RUN) for key in ("gpu", "slurm_partition", "slurm_account")] == [1, "a100", "lab"]
+    assert ("gpu" in measure, measure["slurm_partition"](RUN)) == (False, "cpu")
 
 
-def test_on_a_workstation_a_job_asks_for_no_more_than_there_is():
-    train = Resources(Compute(), {"train/run": 9000}, local_mb=4000).of("train")
-    assert train.keys() == {"mem_mb"}
-    assert train["mem_mb"](RUN, 1) == 4000
+@pytest.mark.parametrize(
+    ("profile", "options", "expected"),
+    [("slurm", [], "50"), ("./slurm/", [], "50"), ("mine", [], "7"), ("workstation", ["--executor", "slurm"], "50")],
+)
+def test_any_profile_with_a_cluster_executor_is_a_cluster(tmp_path, model, monkeypatch, profile, options, expected):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/config.yaml").write_text("executor: slurm\njobs: 7\n")
+    graph = Graph(*load_study(write_study(tmp_path, model)))
+    line = Command(graph, profile, options).line(study="study.yaml")
+    assert str(parse_args(line[3:])[1].jobs) == expected and "--resources" not in line
+    assert "--resources" in Command(graph, "workstation", []).line(study="study.yaml")
 
 
 @pytest.mark.parametrize(("chosen", "count"), [(None, 3), ("2", 1), ("0,2", 2), ("", 0), ("-1", 0)])
@@ -40,10 +51,10 @@ def test_gpus_are_counted_as_cuda_will_see_them(tmp_path, monkeypatch, chosen, c
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if chosen is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
-    assert visible_gpus() == count
+    assert visible_gpus.__wrapped__() == count
 
 
-def test_each_job_takes_a_gpu_of_its_own_and_gives_it_back(tmp_path, monkeypatch):
+def test_each_job_takes_a_gpu_of_its_own_and_gives_it_back(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
@@ -51,6 +62,9 @@ def test_each_job_takes_a_gpu_of_its_own_and_gives_it_back(tmp_path, monkeypatch
     monkeypatch.setattr(torch.cuda, "device", nullcontext)
     with open_runtime(Compute()) as first, open_runtime(Compute()) as second:
         assert (first.device.index, second.device.index) == (0, 1)
+        monkeypatch.setattr("time.sleep", lambda _: "waiting for a GPU" in caplog.text and 1 / 0)
+        with caplog.at_level("INFO", "dpsweep"), pytest.raises(ZeroDivisionError), open_runtime(Compute()):
+            pass
     with open_runtime(Compute()) as third:
         assert third.device.index == 0
 
@@ -62,7 +76,7 @@ def test_the_estimate_of_trained_weights_is_close(strategy):
     assert estimate == pytest.approx(sum(weight.numel() for weight in network.trainable.values()), abs=5000)
 
 
-@pytest.mark.parametrize("name", ["rust2023", "senge2022"])
+@pytest.mark.parametrize("name", ["rust2023", "senge2022-cpu"])
 def test_a_smoke_test_keeps_every_task_model_strategy_and_stage(name):
     full, smoke = (Graph(*load_study(find_study(name)), smoke=smoke) for smoke in (False, True))
     kinds = [{(cell.pairing.name, cell.strategy, cell.budget.private) for cell in each.cells} for each in (full, smoke)]

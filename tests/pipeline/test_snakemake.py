@@ -1,6 +1,8 @@
 """Studies run as users run them: through the command line and Snakemake."""
 
+import os
 import re
+import sys
 import time
 
 import yaml
@@ -73,13 +75,19 @@ def test_rust2023_with_a_tiny_model_and_little_data_runs_to_the_last_figure(tmp_
 
 def test_the_dry_run_of_rust2023_shows_every_job(tmp_path):
     counts = job_counts(dpsweep(tmp_path, "run", "rust2023", "-n"))
-    assert (counts["train"], counts["evaluate"], counts["influence"], counts["measure"]) == (198, 198, 12, 28)
+    assert [counts[rule] for rule in ("train", "evaluate", "influence", "measure", "measure_curve")] == [
+        198,
+        198,
+        12,
+        12,
+        12,
+    ]
     assert "198 runs" in dpsweep(tmp_path, "plan", "rust2023", "--no-trial").stdout
 
 
 def test_the_demo_is_the_default_and_leaks_into_no_other_study(tmp_path, model):
     dry = ("--snakefile", SNAKEFILE, "-n")
-    assert job_counts(dpsweep(tmp_path, *dry, program="snakemake"))["influence"] == 3
+    assert job_counts(dpsweep(tmp_path, *dry, program="snakemake"))["influence"] == 2
     counts = job_counts(dpsweep(tmp_path, *dry, "--configfile", write_study(tmp_path, model), program="snakemake"))
     assert counts["train"] == 1
     assert not {"influence", "represent"} & counts.keys()
@@ -109,3 +117,20 @@ def test_a_failed_job_shows_its_cause_in_the_terminal_and_in_the_status(tmp_path
     assert dpsweep(tmp_path, "run", study).returncode == 1
     status = dpsweep(tmp_path, "status", study).stdout
     assert "1 failed" in status and "Cannot load" in status
+
+
+def test_a_killed_job_is_named_with_its_likely_cause_and_no_noise(tmp_path, model):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys\n"
+        "sys.addaudithook(lambda event, given: event == 'import' and given[0] == 'torch' and os.kill(os.getpid(), 9))"
+    )
+    study = write_study(tmp_path, model, epsilons=["inf"], references=False)
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    failed = dpsweep(tmp_path, "run", study, PYTHONPATH=path).stderr.strip().splitlines()
+    assert len(failed) == 2 and failed[1].startswith("  models/") and "killed without a message" in failed[1]
+
+
+def test_an_unusable_home_is_a_message(tmp_path, model):
+    study = write_study(tmp_path, model)
+    done = dpsweep(tmp_path, "run", study, HOME=str(study), XDG_CACHE_HOME="")
+    assert done.stderr.startswith("Error: Cannot write to") and "Set HOME or" in done.stderr

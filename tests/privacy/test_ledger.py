@@ -19,7 +19,7 @@ from dpsweep.randomness import SecretRandomness
 from dpsweep.release.export import export
 from dpsweep.release.finished import Finished
 from dpsweep.study.load import load_study
-from dpsweep.training.secret import KEY
+from dpsweep.training.run import KEY
 from dpsweep.training.trainer import Trainer
 from support.notes import private_study, write_notes
 from support.studies import POS, pending, run_here, table, write_study
@@ -197,7 +197,7 @@ def test_runs_from_another_machine_count_against_the_budget(tmp_path, model, mon
         shutil.rmtree(tmp_path / "results" / name / "privacy")
     with pytest.raises(UserError, match="the 2 private run"):
         preflight(study := private_study(tmp_path, model, seeds=[3], privacy=budget))
-    before_launch(Graph(*load_study(study)).jobs, tmp_path / "results/tiny")
+    before_launch(Graph(*load_study(study)), tmp_path / "results/tiny")
     with pytest.raises(UserError, match="1 are already in the ledger"):
         stated(study)
     shutil.copytree(tmp_path / "results/elsewhere/runs", tmp_path / "results/tiny/runs", dirs_exist_ok=True)

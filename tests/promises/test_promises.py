@@ -17,11 +17,9 @@ from dpsweep.cli.redraw import redraw
 from dpsweep.cli.release import export_run, predict_file
 from dpsweep.cli.share import share_results
 from dpsweep.files import read_json
-from dpsweep.pipeline.graph import Graph
-from dpsweep.pipeline.upgrade import keep_finished
 from dpsweep.privacy.ledger import read_entries, total
-from dpsweep.study.load import load_study
-from support.studies import run_here, table, weights_of
+from support.forked import run_by_snakemake
+from support.studies import table, weights_of
 
 HERE = Path(__file__).parent
 WRITER = runpy.run_path(str(HERE / "write_release.py"))
@@ -40,12 +38,6 @@ def stored(request, tmp_path, monkeypatch):
 
 def predictions(file):
     return [json.loads(line) for line in file.read_text().splitlines()]
-
-
-def upgraded(study):
-    graph = Graph(*load_study(study))
-    keep_finished(graph, study.parent / graph.root)
-    return run_here(study)
 
 
 def assert_same_rows(before, after):
@@ -106,11 +98,13 @@ def test_a_finished_study_takes_another_seed_with_nothing_retrained_or_charged_a
     study, root = stored / "private.yaml", stored / "results/private"
     weights, scores, (entry,) = weights_of(root), table(root, "scores"), read_entries(stored / "ledger")
     study.write_text(yaml.safe_dump(yaml.safe_load(study.read_text()) | {"seeds": [1, 2]}))
-    upgraded(study)
+    run_by_snakemake(study)
     assert weights.items() < weights_of(root).items() and len(weights_of(root)) == 2 * len(weights)
     assert_same_rows(scores, table(root, "scores"))
     entries = read_entries(stored / "ledger")
     assert entry in entries and len(entries) == 2
+    assert table(root, "runs").groupby("seed")["older_code"].all().to_dict() == {1: True, 2: False}
+    export_run(f"results/{EXPORTS[next(iter(EXPORTS))][0]}", stored / "anew", False)
     counted = read_json(root / "privacy/statement.json")["data_sets"][0]["ledger"]
     assert counted["runs"] == 2 and counted["epsilon"] == pytest.approx(total(entries, 1e-5).epsilon)
 
@@ -120,7 +114,7 @@ def test_stored_checkpoints_give_the_same_influence(stored):
     weights, influence = weights_of(root), table(root, "influence")
     for file in root.glob("*/*/influence/provenance.json"):
         file.unlink()
-    _, written = upgraded(stored / "public.yaml")
+    _, written = run_by_snakemake(stored / "public.yaml")
     assert any(folder.startswith("runs/") and folder.endswith("/influence") for folder in written)
     assert weights_of(root) == weights
     assert_same_rows(influence, table(root, "influence"))

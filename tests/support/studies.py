@@ -10,7 +10,6 @@ import yaml
 from dpsweep.files import read_json
 from dpsweep.pipeline.execute import execute
 from dpsweep.pipeline.graph import Graph
-from dpsweep.pipeline.provenance import pending_jobs
 from dpsweep.report.formats import read_csv
 from dpsweep.study.load import load_study
 
@@ -86,7 +85,7 @@ def run_here(study, skip=("plot", "report")):
 
 def pending(study):
     graph = Graph(*load_study(study))
-    return pending_jobs(graph.jobs.values(), study.parent / graph.root)
+    return graph.pending(study.parent / graph.root)
 
 
 def table(root, name):

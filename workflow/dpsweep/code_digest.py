@@ -1,48 +1,97 @@
-"""A digest of the code that a module runs: its own, and that of every dpsweep module it imports."""
+"""A digest of the code that a function runs: its own, and all of dpsweep that it names, directly or not."""
 
 import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from dpsweep.files import hash_value
 
 PACKAGE = Path(__file__).parent
-# These only decide what may run and with which settings, and settings are digested by value.
-_NOT_COUNTED = ("dpsweep.study", "dpsweep.cli", "dpsweep.privacy.ledger")
+# The digests of the first release have no prefix, and cannot be compared with these.
+PREFIX = "v2-"
+# These decide no result: they store, lock, report, or check settings, and settings are digested by value.
+_PLUMBING = ("errors", "files", "lease", "progress", "interruption", "provenance", "code_digest", "privacy.ledger")
+_SETTINGS = tuple(f"study.{name}" for name in ("model", "settings", "fields", "grid"))
 
 
-def _source_file(module: str) -> Path | None:
-    top, *parts = module.split(".")
-    path = PACKAGE.joinpath(*parts).with_suffix(".py")
-    return path if top == "dpsweep" and parts and not module.startswith(_NOT_COUNTED) and path.is_file() else None
+def _canonical(node: object) -> object:
+    """Without comments, docstrings, messages or layout, and the same under every version of Python."""
+    if isinstance(node, list):
+        return [each for each in map(_canonical, node) if each is not None]
+    if not isinstance(node, ast.AST):
+        return None if node is None else repr(node)
+    match node:
+        case ast.Expr(ast.Constant()) | ast.Expr(ast.Call(ast.Attribute(ast.Name("_log")))) | ast.Constant(""):
+            return None
+        case ast.Raise():
+            return "raise"
+    fields = ((name, _canonical(value)) for name, value in ast.iter_fields(node))
+    return [type(node).__name__, *([name, value] for name, value in fields if value)]
+
+
+@dataclass
+class _Module:
+    """`always` holds its constants, and whatever else runs on import."""
+
+    defined: dict[str, ast.stmt] = field(default_factory=dict)
+    imported: dict[str, str] = field(default_factory=dict)
+    always: list[ast.stmt] = field(default_factory=list)
+
+    def named_in(self, node: ast.AST, module: str) -> Iterator[str]:
+        for each in ast.walk(node):
+            match each:
+                case ast.Attribute(ast.Name(name), attribute) if name in self.imported:
+                    yield f"{self.imported[name]}.{attribute}"
+                case ast.Name(name):
+                    yield self.imported.get(name, f"{module}.{name}")
 
 
 @cache
-def _parse(path: Path) -> tuple[str, list[str]]:
-    """A digest that ignores comments, docstrings and layout, and the names that the file imports."""
-    tree = ast.parse(path.read_bytes())
-    imported = []
+def _parse(module: str) -> _Module | None:
+    top, *parts = module.split(".")
+    place = PACKAGE.joinpath(*parts)
+    files = [file for file in (place.with_suffix(".py"), place / "__init__.py") if file.is_file()]
+    if top != "dpsweep" or not files:
+        return None
+    tree, parsed = ast.parse(files[0].read_bytes()), _Module()
     for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            imported += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            imported += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
-        elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
-            del node.body[0]
-    return hash_value(ast.unparse(tree)), imported
+        if isinstance(node, ast.ImportFrom):
+            parsed.imported |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            parsed.defined[node.name] = node
+        elif not isinstance(node, ast.Import | ast.ImportFrom):
+            parsed.always.append(node)
+            stored = (each for each in ast.walk(node) if isinstance(each, ast.Name) and type(each.ctx) is ast.Store)
+            parsed.defined |= {each.id: node for each in stored}
+    return parsed
 
 
-def modules_run_by(module: str) -> dict[str, str]:
-    found: dict[str, str] = {}
-    waiting = [module]
+def code_run_by(name: str, without: tuple[str, ...] = ()) -> dict[str, object]:
+    """By the full name of each function, class and module, apart from the modules in `without`."""
+    skipped = (*_PLUMBING, *_SETTINGS, *without)
+    found: dict[str, object] = {}
+    waiting, seen = [name], {name}
     while waiting:
-        name = waiting.pop()
-        if name not in found and (path := _source_file(name)):
-            found[name], imported = _parse(path)
-            waiting += imported
+        module, _, own = (name := waiting.pop()).rpartition(".")
+        parsed = None if module.removeprefix("dpsweep.") in skipped else _parse(module)
+        if parsed is None or own not in parsed.defined | parsed.imported:
+            continue
+        if node := parsed.defined.get(own):
+            named = set(parsed.named_in(node, module))
+            # A library's function counts by its name, so that taking another in its place shows.
+            foreign = sorted(each for each in named if not each.startswith("dpsweep."))
+            found |= {name: [_canonical(node), foreign], module: _canonical(parsed.always)}
+        else:
+            named = {parsed.imported[own]}
+        waiting += named - seen
+        seen |= named
     return found
 
 
 @cache
-def code_digest(module: str) -> str:
-    return hash_value(modules_run_by(module))
+def code_digest(name: str, without: tuple[str, ...] = ()) -> str:
+    """It holds no module's name, so moving a file changes none."""
+    return PREFIX + hash_value(sorted(hash_value(code) for code in code_run_by(name, without).values() if code))

@@ -3,12 +3,18 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import Any, TypeVar
 
 from dpsweep.errors import UserError
+
+SETTLED_NS = 2 * 10**9
+T = TypeVar("T")
 
 
 @contextmanager
@@ -23,6 +29,15 @@ def atomic(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def usable_folder(path: Path, setting: str) -> None:
+    """Make a folder that lies under the user's home by default."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=path).close()
+    except OSError as error:
+        raise UserError(f"Cannot write to {path}: {error.strerror}. Set {setting} to a folder of yours.") from None
+
+
 def write_json(path: Path, value: Any) -> None:
     with atomic(path) as temporary:
         text = json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False)
@@ -33,16 +48,51 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def required(path: Path) -> Path:
-    """A large result file, which may have been deleted to save space."""
-    if not path.exists():
-        raise UserError(f"{path} was deleted and is needed again. Restore it, or delete {path.parent} to make it anew.")
-    return path
+def _seal(path: Path, digest: str) -> Path:
+    return path.with_name(f".seal-{path.name}-{digest}")
+
+
+@contextmanager
+def sealed(path: Path) -> Iterator[Path]:
+    """Like `atomic`, and a file beside it is named after its hash. The old seal lasts as long as the old content."""
+    with atomic(path) as temporary:
+        yield temporary
+        (seal := _seal(path, hash_file(temporary))).touch()
+    for other in set(path.parent.glob(_seal(path, "*").name)) - {seal}:
+        other.unlink()
+
+
+def is_intact(path: Path) -> bool:
+    """Whether the file is there, and as `sealed` wrote it."""
+    return path.exists() and _seal(path, hash_file(path)).exists()
+
+
+def once_per_version(function: Callable[[Path], T]) -> Callable[[Path], T]:
+    """Remember a function of a file's content until the file changes."""
+    known: dict[tuple[int, ...], T] = {}
+
+    @wraps(function)
+    def remembering(path: Path) -> T:
+        if not path.is_file():
+            return function(path)
+        stat = path.stat()
+        # Two writes within one tick of the file system's clock leave the same dates.
+        if time.time_ns() - max(stat.st_ctime_ns, stat.st_mtime_ns) < SETTLED_NS:
+            return function(path)
+        version = (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        if version not in known:
+            known[version] = function(path)
+        return known[version]
+
+    return remembering
 
 
 def hash_file(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+hash_once = once_per_version(hash_file)
 
 
 def hash_value(value: Any) -> str:

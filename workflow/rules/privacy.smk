@@ -1,75 +1,125 @@
-rule statement:
-    """State what can be claimed of each run and of the study."""
-    input:
-        launch.needs("statement"),
-    output:
-        launch.done("statement"),
-    log:
-        launch.log("statement"),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    resources:
-        **launch.resources.of("statement"),
-    params:
-        python=PYTHON,
-    shell:
-        WORKER
-
-
 rule audit:
-    """Attack a budget with canaries, or a cell's selected runs by their losses."""
+    """Attack a budget with canaries. It needs no trained run."""
     input:
-        launch.needs("audit"),
+        **launch.needs(
+            "audit",
+            model=start_model,
+            train=TRAINING_DATA,
+            encoded="encoded/{task}_{model}/train",
+            plan=audited_plan,
+        ),
     output:
-        launch.done("audit"),
+        launch.record("audit", CELL + "/canaries{variant}"),
     log:
         launch.log("audit"),
-    priority: launch.priority("audit")
+    priority: launch.priority
     conda:
         ENVIRONMENT
-    threads: launch.threads
+    threads: sweep.study.compute.threads
     resources:
-        **launch.resources.of("audit"),
+        **launch.resources("audit"),
     params:
-        python=PYTHON,
+        worker=launch.worker("audit"),
     shell:
-        WORKER
+        "{params.worker} {log:q}"
+
+
+rule membership:
+    """Attack a cell's selected runs by their losses."""
+    input:
+        **launch.needs(
+            "membership",
+            for_selected=CELL + "/select",
+            after=cell_runs,
+            model=start_model,
+            data=with_held_out(data_splits),
+            encoded=with_held_out(encoded_splits),
+            run=SELECTED_RUN + "/train",
+        ),
+    output:
+        launch.record("membership", CELL + "/membership"),
+    log:
+        launch.log("membership"),
+    priority: launch.priority
+    conda:
+        ENVIRONMENT
+    threads: sweep.study.compute.threads
+    resources:
+        **launch.resources("membership"),
+    params:
+        worker=launch.worker("membership"),
+    shell:
+        "{params.worker} {log:q}"
 
 
 rule noisy_scores:
     """Score a run that is to be released on the test people, with noise."""
     input:
-        launch.needs("noisy_scores"),
+        **launch.needs(
+            "noisy_scores",
+            train=TRAINING_DATA,
+            test="data/{task}/test",
+            run=RUN + "/train",
+            predictions=RUN + "/evaluate",
+        ),
     output:
-        launch.done("noisy_scores"),
+        launch.record("noisy_scores", RUN + "/noisy_scores"),
     log:
         launch.log("noisy_scores"),
     localrule: True
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources.of("noisy_scores"),
+        **launch.resources("noisy_scores"),
     params:
-        python=PYTHON,
+        worker=launch.worker("noisy_scores"),
     shell:
-        WORKER
+        "{params.worker} {log:q}"
+
+
+rule statement:
+    """State what can be claimed of each run and of the study."""
+    input:
+        **launch.needs(
+            "statement",
+            data=per_setup(lambda setup: setup.data["train"]),
+            validation=per_setup(lambda setup: setup.data["validation"]),
+            runs=per_setup(lambda setup: setup.runs),
+            scores=per_setup(lambda setup: setup.noisy_scores),
+        ),
+    output:
+        launch.record("statement", "privacy"),
+    log:
+        launch.log("statement"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **launch.resources("statement"),
+    params:
+        worker=launch.worker("statement"),
+    shell:
+        "{params.worker} {log:q}"
 
 
 rule export:
     """Write a release: the model, its noisy scores and its statement."""
     input:
-        launch.needs("export"),
+        **launch.needs(
+            "export",
+            run=lambda wildcards: next(iter(sweep.setup(wildcards).runs.values())),
+            after="privacy",
+        ),
     output:
-        launch.done("export"),
+        launch.record("export", "release/{task}"),
     log:
         launch.log("export"),
     localrule: True
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources.of("export"),
+        **launch.resources("export"),
     params:
-        python=PYTHON,
+        worker=launch.worker("export"),
     shell:
-        WORKER
+        "{params.worker} {log:q}"

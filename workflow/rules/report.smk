@@ -1,55 +1,93 @@
 rule tabulate:
     """Write the tables."""
     input:
-        launch.needs("tabulate"),
+        **launch.needs(
+            "tabulate",
+            privacy="privacy",
+            data=task_data,
+            encoded=per_setup(lambda setup: {split: "/".join(["encoded", setup.name, split]) for split in setup.data}),
+            cells={cell.name: cell_rows(cell) for cell in sweep.cells},
+            baselines=per_setup(untuned_models),
+            references=per_setup(references),
+        ),
     output:
-        launch.done("tabulate"),
+        launch.record("tabulate", "tables"),
+        [launch.path("tables", name) for name in ("runs.csv", "scores.csv", "summary.csv")],
     log:
         launch.log("tabulate"),
     localrule: True
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources.of("tabulate"),
+        **launch.resources("tabulate"),
     params:
-        python=PYTHON,
+        worker=launch.worker("tabulate"),
     shell:
-        WORKER
+        "{params.worker} {log:q}"
 
 
 rule plot:
     """Draw the figures."""
     input:
-        launch.needs("plot"),
+        **launch.needs(
+            "plot",
+            tables="tables",
+        ),
     output:
-        launch.done("plot"),
+        launch.record("plot", "figures"),
     log:
         launch.log("plot"),
     localrule: True
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources.of("plot"),
+        **launch.resources("plot"),
     params:
-        python=PYTHON,
+        worker=launch.worker("plot"),
     shell:
-        WORKER
+        "{params.worker} {log:q}"
 
 
 rule report:
-    """Write report.html."""
+    """Write report.html. It quotes the hashes of the data files, which can change while no table does."""
     input:
-        launch.needs("report"),
+        **launch.needs(
+            "report",
+            tables="tables",
+            figures="figures",
+            after=task_data,
+        ),
     output:
-        launch.done("report"),
+        launch.record("report", PAGE),
+        report(launch.path(PAGE, "report.html"), category="Report"),
     log:
         launch.log("report"),
     localrule: True
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources.of("report"),
+        **launch.resources("report"),
     params:
-        python=PYTHON,
+        worker=launch.worker("report"),
     shell:
-        WORKER
+        "{params.worker} {log:q}"
+
+
+rule result_file:
+    """Make any other file of a result a target, and an input for other rules. The job that owns its folder writes it."""
+    input:
+        launch.owner,
+    output:
+        update(str(launch.root) + "/{file}"),
+    log:
+        str(launch.root) + "/logs/result_file/{file}.log",
+    wildcard_constraints:
+        file=RESULT_FILE,
+    localrule: True
+    conda:
+        ENVIRONMENT
+    shell:
+        "test -e {output:q} || (echo This study makes no {output:q} | tee {log:q}; false)"
+
+
+ruleorder: tabulate > result_file

@@ -1,9 +1,12 @@
 rule calibrate:
     """Find the noise multiplier for one budget."""
     input:
-        launch.needs("calibrate"),
+        **launch.needs(
+            "calibrate",
+            train=TRAINING_DATA,
+        ),
     output:
-        launch.done("calibrate"),
+        launch.record("calibrate", "plans/{task}_{model}_{plan}"),
     log:
         launch.log("calibrate"),
     priority: 50
@@ -11,59 +14,105 @@ rule calibrate:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources.of("calibrate"),
+        **launch.resources("calibrate"),
     params:
-        python=PYTHON,
+        worker=launch.worker("calibrate"),
     shell:
-        WORKER
+        "{params.worker} {log:q}"
+
+
+rule warm:
+    """Make the model that a task starts from out of the best run on a public task."""
+    input:
+        **launch.needs(
+            "warm",
+            model=pretrained_model,
+            public=lambda wildcards: sweep.setup(wildcards).public.data["train"],
+            private=TRAINING_DATA,
+            selection=lambda wildcards: "cells/" + sweep.setup(wildcards).public.cells[0].name + "/select",
+            runs=lambda wildcards: sweep.setup(wildcards).public.runs,
+        ),
+    output:
+        launch.record("warm", "warm/{task}_{model}"),
+    log:
+        launch.log("warm"),
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **launch.resources("warm"),
+    params:
+        worker=launch.worker("warm"),
+    shell:
+        "{params.worker} {log:q}"
 
 
 rule train:
-    """Fine-tune one run."""
+    """Fine-tune one run. It never sees the test split."""
     input:
-        launch.needs("train"),
+        **launch.needs(
+            "train",
+            model=start_model,
+            data={"train": "data/{task}/train", "validation": "data/{task}/validation"},
+            encoded={"train": "encoded/{task}_{model}/train", "validation": "encoded/{task}_{model}/validation"},
+            plans=privacy_plans,
+            tuned=tuned_choice,
+            curve_corpus=encoded_corpus("curve"),
+            alignment_corpus=encoded_corpus("alignment"),
+        ),
     output:
-        launch.done("train"),
+        launch.record("train", "runs/{task}_{model}_{strategy}_{epsilon}_{rate}_seed{seed}{variant}/train"),
     log:
         launch.log("train"),
-    priority: launch.priority("train")
+    priority: launch.priority
     conda:
         ENVIRONMENT
-    threads: launch.threads
+    threads: sweep.study.compute.threads
     resources:
-        **launch.resources.of("train"),
+        **launch.resources("train"),
     params:
-        python=PYTHON,
+        worker=launch.worker("train"),
     shell:
-        WORKER
+        "{params.worker} {log:q}"
 
 
 rule evaluate:
     """Predict the test split with one run."""
     input:
-        launch.needs("evaluate"),
+        **launch.needs(
+            "evaluate",
+            model=start_model,
+            train=TRAINING_DATA,
+            run=RUN + "/train",
+            data="data/{task}/test",
+            encoded="encoded/{task}_{model}/test",
+        ),
     output:
-        launch.done("evaluate"),
+        launch.record("evaluate", RUN + "/evaluate"),
     log:
         launch.log("evaluate"),
-    priority: launch.priority("evaluate")
+    priority: launch.priority
     conda:
         ENVIRONMENT
-    threads: launch.threads
+    threads: sweep.study.compute.threads
     resources:
-        **launch.resources.of("evaluate"),
+        **launch.resources("evaluate"),
     params:
-        python=PYTHON,
+        worker=launch.worker("evaluate"),
     shell:
-        WORKER
+        "{params.worker} {log:q}"
 
 
 rule select:
     """Choose a cell's runs by validation score."""
     input:
-        launch.needs("select"),
+        **launch.needs(
+            "select",
+            train=TRAINING_DATA,
+            runs=cell_runs,
+        ),
     output:
-        launch.done("select"),
+        launch.record("select", "cells/{task}_{model}_{strategy}_{epsilon}/select"),
     log:
         launch.log("select"),
     priority: 10
@@ -71,19 +120,22 @@ rule select:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources.of("select"),
+        **launch.resources("select"),
     params:
-        python=PYTHON,
+        worker=launch.worker("select"),
     shell:
-        WORKER
+        "{params.worker} {log:q}"
 
 
 rule tune:
     """Pass a cell's winning rate on to other budgets."""
     input:
-        launch.needs("tune"),
+        **launch.needs(
+            "tune",
+            selection=CELL + "/select",
+        ),
     output:
-        launch.done("tune"),
+        launch.record("tune", CELL + "/tune"),
     log:
         launch.log("tune"),
     priority: 10
@@ -91,19 +143,24 @@ rule tune:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources.of("tune"),
+        **launch.resources("tune"),
     params:
-        python=PYTHON,
+        worker=launch.worker("tune"),
     shell:
-        WORKER
+        "{params.worker} {log:q}"
 
 
 rule prune:
     """Delete the weights of a decided cell's unselected runs."""
     input:
-        launch.needs("prune"),
+        **launch.needs(
+            "prune",
+            selection=CELL + "/select",
+            runs=cell_runs,
+            after=cell_tests,
+        ),
     output:
-        launch.done("prune"),
+        launch.record("prune", CELL + "/prune"),
     log:
         launch.log("prune"),
     priority: 10
@@ -111,27 +168,8 @@ rule prune:
     conda:
         ENVIRONMENT
     resources:
-        **launch.resources.of("prune"),
+        **launch.resources("prune"),
     params:
-        python=PYTHON,
+        worker=launch.worker("prune"),
     shell:
-        WORKER
-
-
-rule warm:
-    """Make the model that a task starts from out of the best run on a public task."""
-    input:
-        launch.needs("warm"),
-    output:
-        launch.done("warm"),
-    log:
-        launch.log("warm"),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    resources:
-        **launch.resources.of("warm"),
-    params:
-        python=PYTHON,
-    shell:
-        WORKER
+        "{params.worker} {log:q}"

@@ -28,7 +28,7 @@ from dpsweep.training.features import Feed
 from dpsweep.training.rates import automatic_rate
 from dpsweep.training.resume import History, restore_state, save_state
 from dpsweep.training.run import GUARANTEE, RESUME, Choice, Guarantee
-from dpsweep.training.secret import KEY, kept_secret
+from dpsweep.training.secret import kept_secret
 from dpsweep.training.trainer import Trainer
 
 # The rule is fixed before any score is seen: the tenth of the canaries with the most evidence are guessed to be in.
@@ -99,6 +99,4 @@ def audit(
         row[f"{test}lower_bound"] = bound(**counts, delta=delta)
         row[f"{test}highest_bound"] = bound(canaries, len(guessed), len(guessed), delta)
     write_rows(out, {"audit": [row | {"delta": delta} | counts]})
-    for name in (RESUME, KEY):
-        (out / name).unlink(missing_ok=True)
     return runtime.name

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 from dpsweep.analysis.probes import candidate_rows, query_rows, translation_tuples
 from dpsweep.analysis.rows import Row, write_rows
 from dpsweep.analysis.tracin import ExampleGradients
-from dpsweep.files import atomic
+from dpsweep.files import sealed
 from dpsweep.interruption import saving
 from dpsweep.metrics.uniformity import cosine_normalised, influence_margin, influence_uniformity
 from dpsweep.models.source import ModelSource
@@ -55,7 +55,7 @@ def influence(
     work = list(product(sorted(record.checkpoints), pieces))
 
     def save() -> None:
-        with atomic(state) as temporary:
+        with sealed(state) as temporary:
             save_file(sums, temporary)
 
     with open_runtime(compute) as runtime, saving(save, compute.save_every_minutes) as pause:
@@ -79,7 +79,6 @@ def influence(
     save_file({"tuples": within, "held_out": across}, out / "tracin.safetensors")
     explained = _most_influential(splits, queries, candidates, across, settings.top) if queries else []
     write_rows(out, {"influence": list(_summary(within, across)), "influential_examples": list(explained)})
-    state.unlink(missing_ok=True)
     return runtime.name
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 from safetensors.numpy import load_file
 
 from dpsweep.analysis.rows import Row, write_rows
-from dpsweep.files import required
 from dpsweep.metrics.compression import directed_retrieval, isoscore_from_covariance, linear_cka, rsa
+from dpsweep.provenance import required
 from dpsweep.study.names import slug
 from dpsweep.training.run import pooled_file, read_run
 

@@ -12,6 +12,7 @@ from dpsweep.files import read_json
 from dpsweep.metrics.bootstrap import Tally, score_interval
 from dpsweep.metrics.fairness import loss_fairness
 from dpsweep.metrics.scores import class_scores
+from dpsweep.provenance import Provenance
 from dpsweep.tasks.split import Split, load_task
 from dpsweep.training.run import PREDICTIONS, RunRecord, read_run
 
@@ -20,6 +21,7 @@ def score(
     *,
     kind: str,
     fairness: bool,
+    training_code: str,
     selection: Path,
     data: dict[str, Path],
     runs: dict[str, Path],
@@ -33,7 +35,7 @@ def score(
     for run, folder in runs.items():
         record, selected = read_run(folder), run in chosen["selected"]
         outcome = {"selected": selected, "metric": chosen["metric"], "validation_score": chosen["scores"].get(run)}
-        outcome |= {"older_code": "kept_for" in read_json(folder / "provenance.json"), "untested": False}
+        outcome |= {"older_code": Provenance.checked(folder).code != training_code, "untested": False}
         tables["runs"].append({"run": run, **outcome, **_facts(record)})
         for each in record.validation:
             tables["curves"] += [{"run": run, "step": each.step, **row} for row in score_rows(each.scores)]

@@ -7,6 +7,7 @@ from dpsweep.errors import UserError
 from dpsweep.files import read_json
 from dpsweep.privacy.ledger import Account, Entry, People, read_entries, rows_mark
 from dpsweep.privacy.scores import SCORES_ENTRY
+from dpsweep.provenance import Provenance
 from dpsweep.training.run import RECORD, read_run
 
 COUNTED = "ledger.json"
@@ -26,17 +27,17 @@ def _written_entries(root: Path) -> Iterator[Entry]:
 
 def _run_entries(account: Account, people: People, root: Path) -> Iterator[Entry]:
     """Of the secret runs on this task, also those that the study no longer lists."""
-    train, prepared = "/".join(people.prepared.parts[-3:]), read_json(people.prepared / "provenance.json")["result"]
-    for file in sorted(root.glob("runs/*/train/provenance.json")):
-        provenance = read_json(file)
-        if provenance["folders"]["data"]["train"] != train or not file.with_name(RECORD).exists():
+    train, prepared = "/".join(people.prepared.parts[-3:]), Provenance.checked(people.prepared).result
+    for file in sorted(root.glob(f"runs/*/train/{RECORD}")):
+        provenance = Provenance.read(file.parent)
+        if provenance is None or provenance.folders["data"]["train"] != train or provenance.damaged(file.parent):
             continue
         record = read_run(file.parent)
         if record.ledger_id and record.guarantee:
             entry = account.entry(record.ledger_id, file.parents[1].name, people, record.guarantee.plan.mechanism)
             if (unit := record.guarantee.privacy_unit) != account.unit.split()[0]:
                 entry.unit = unit
-            if (trained_on := provenance["inputs"]["data"]["train"]) != prepared:
+            if (trained_on := provenance.inputs["data"]["train"]) != prepared:
                 entry.rows = trained_on  # Other rows than today's, so no test set is known to be apart from them.
             yield entry
 

@@ -10,7 +10,7 @@ from dpsweep.cli.output import print_table
 from dpsweep.errors import UserError
 from dpsweep.metrics.audit import contradicts, stronger
 from dpsweep.pipeline.audits import run_audits
-from dpsweep.pipeline.launch import lock_results
+from dpsweep.pipeline.locking import lock_results
 from dpsweep.rounding import round_down, round_up
 
 _BOUNDS = {

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
+from dpsweep import __version__
 from dpsweep.errors import UserError, explain
 
 app = typer.Typer(
-    help="Measure what differential privacy costs a language model.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -21,6 +21,9 @@ StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A study file, o
 DataDir = Annotated[Path | None, typer.Option(help="Where catalog data is looked for, and downloaded to.")]
 Columns = Annotated[list[str] | None, typer.Option(metavar="ROLE=NAME", help="Such as text=review.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text for people.")]
+Retrain = Annotated[
+    bool, typer.Option("--retrain", help="Train runs of older code again, also secret ones, which spends their budget.")
+]
 
 
 class Kind(StrEnum):
@@ -34,6 +37,19 @@ class Accountant(StrEnum):
     rdp = "rdp"
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"dpsweep {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Measure what differential privacy costs a language model."""
+
+
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run(
     context: typer.Context,
@@ -41,12 +57,13 @@ def run(
     data_dir: DataDir = None,
     profile: Annotated[str, typer.Option(help="workstation, slurm, or a Snakemake profile of yours.")] = "workstation",
     smoke: Annotated[bool, typer.Option("--smoke", help="First send a few steps through every stage.")] = False,
-    keep_finished: Annotated[bool, typer.Option("--keep-finished", help="Keep runs that older code made.")] = False,
+    keep_finished: Annotated[bool, typer.Option("--keep-finished", help="Keep seeded runs of older code.")] = False,
+    retrain: Retrain = False,
 ) -> None:
     """Run a study into results/<name>/. Any other options go to Snakemake."""
     from dpsweep.cli.run import run_study
 
-    raise typer.Exit(run_study(study, data_dir, profile, smoke, keep_finished, context.args))
+    raise typer.Exit(run_study(study, data_dir, profile, smoke, keep_finished, context.args, retrain))
 
 
 @app.command()
@@ -108,11 +125,12 @@ def plan(
     study: StudyName,
     data_dir: DataDir = None,
     trial: Annotated[bool, typer.Option(help="Time a few steps, to estimate how long training takes here.")] = True,
+    retrain: Retrain = False,
 ) -> None:
     """Check a study, and show its runs, its noise, its time, and what would run and why."""
     from dpsweep.cli.plan import show_plan
 
-    show_plan(study, data_dir, trial)
+    show_plan(study, data_dir, trial, retrain)
 
 
 @app.command()

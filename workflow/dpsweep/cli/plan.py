@@ -8,7 +8,6 @@ from dpsweep.cli.arguments import open_study
 from dpsweep.cli.output import print_table
 from dpsweep.errors import UserError
 from dpsweep.pipeline.estimates import gigabytes
-from dpsweep.pipeline.provenance import pending_jobs
 from dpsweep.progress import duration
 from dpsweep.rounding import round_up
 
@@ -37,12 +36,12 @@ def _show_time(timing: "Timing") -> None:
     print_table(title, ["task", "model", "strategy", "runs to do", "time, one job after another"], rows)
 
 
-def show_plan(name: str, data_dir: Path | None, trial: bool) -> None:
+def show_plan(name: str, data_dir: Path | None, trial: bool, retrain: bool = False) -> None:
     from dpsweep.pipeline.preflight import Preflight
     from dpsweep.pipeline.timing import Timing
 
-    graph = open_study(name, data_dir)
-    pending = pending_jobs(graph.jobs.values(), graph.root)
+    graph = open_study(name, data_dir, retrain)
+    pending = graph.pending()
     timing = Timing(pending)
     preflight = Preflight(graph, pending, rehearse=True, timing=timing if trial else None)
     preflight.run()

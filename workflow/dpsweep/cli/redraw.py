@@ -4,20 +4,28 @@ from pathlib import Path
 
 from dpsweep.cli.output import show_results
 from dpsweep.errors import UserError
+from dpsweep.pipeline import stages
 from dpsweep.pipeline.execute import execute
-from dpsweep.pipeline.graph import PAGE, report_jobs
-from dpsweep.pipeline.launch import lock_results
-from dpsweep.pipeline.provenance import amend, read_provenance
+from dpsweep.pipeline.job import PAGE, folders_in
+from dpsweep.pipeline.locking import lock_results
+from dpsweep.provenance import Provenance, amend
 
 
 def redraw(root: Path) -> None:
     """Run the last three stages again as their provenance describes them, with no study file, data or weights."""
-    tables, page = read_provenance(root / "tables"), read_provenance(root / PAGE)
+    tables, page = Provenance.read(root / "tables"), Provenance.read(root / PAGE)
     if tables is None:
-        raise UserError(f"{root} holds no tables/provenance.json. Name the results folder of a finished study.")
-    training_text = page is not None and page["settings"]["training_text"]
+        raise UserError(f"{root} holds no whole tables/provenance.json. Name the results folder of a finished study.")
+    drawn, data = {"tables": "tables", "figures": "figures"}, [*folders_in(tables.folders["data"])]
+    jobs = [
+        stages.Call(stages.TABLES, tables.settings).job("tabulate", "tabulate", "tables", inputs=tables.folders),
+        stages.Call(stages.FIGURES).job("plot", "plot", "figures", inputs={"tables": "tables"}),
+        stages.page(bool(page and page.settings["training_text"])).job(
+            "report", "report", PAGE, inputs=drawn, after=data
+        ),
+    ]
     with lock_results(root):
-        for job in report_jobs(tables["settings"], tables["folders"], training_text):
+        for job in jobs:
             amend(root / job.folder, outdated=True)
             execute(job, root)
     show_results(root)

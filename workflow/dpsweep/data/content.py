@@ -3,23 +3,20 @@
 import gzip
 import hashlib
 import io
-import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from dpsweep.errors import UserError
+from dpsweep.files import once_per_version
 
 MAX_BYTES = 2**31
 MAX_ROWS = 5_000_000
 MAX_UNPACKING = 200
 """Text packs to a tenth or so. A small file that swells far more is refused before it fills the memory."""
 SMALL_BYTES = 2**24
-SETTLED_NS = 2 * 10**9
-T = TypeVar("T")
 
 
 @contextmanager
@@ -62,26 +59,6 @@ def read_content(path: Path) -> bytes:
     content = io.BytesIO()  # Joining the chunks would hold them twice.
     content.writelines(_chunks_within_limits(path))
     return content.getvalue()
-
-
-def once_per_version(function: Callable[[Path], T]) -> Callable[[Path], T]:
-    """Remember a function of a file's content until the file changes."""
-    known: dict[tuple[int, ...], T] = {}
-
-    @wraps(function)
-    def remembering(path: Path) -> T:
-        if not path.is_file():
-            return function(path)
-        stat = path.stat()
-        # Two writes within one tick of the file system's clock leave the same dates.
-        if time.time_ns() - max(stat.st_ctime_ns, stat.st_mtime_ns) < SETTLED_NS:
-            return function(path)
-        version = (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        if version not in known:
-            known[version] = function(path)
-        return known[version]
-
-    return remembering
 
 
 @once_per_version

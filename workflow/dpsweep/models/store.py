@@ -10,11 +10,12 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from dpsweep.errors import UserError
-from dpsweep.files import atomic, read_json, required
+from dpsweep.files import atomic, hash_once, read_json
 from dpsweep.models.architecture import Architecture
 from dpsweep.models.encoder import Encoder
 from dpsweep.models.network import Network
 from dpsweep.models.source import ModelSource
+from dpsweep.provenance import required
 from dpsweep.study.settings import Training
 from dpsweep.tasks.base import TaskKind
 
@@ -35,6 +36,8 @@ class Pretrained:
 
     def weights_file(self) -> Path:
         path = self.cache_dir / "models" / f"{self.description['weights']}.safetensors"
+        if path.exists() and hash_once(path) != path.stem:
+            path.unlink(missing_ok=True)
         if not path.exists():  # The cache may be emptied at any time.
             from dpsweep.models.fetch import fetch_model
 

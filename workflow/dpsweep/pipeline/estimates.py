@@ -6,15 +6,18 @@ from dataclasses import dataclass, field
 from math import comb
 from pathlib import Path
 
+from dpsweep.files import read_json
 from dpsweep.models.architecture import Architecture
 from dpsweep.pipeline.graph import Graph
-from dpsweep.pipeline.pairing import PairingJobs
+from dpsweep.pipeline.setup import Setup
 from dpsweep.study.grid import Cell
 from dpsweep.study.settings import Training, top_layers
 
 _BYTES = 4
 _ON_THE_MODEL = ("fetch", "train", "evaluate", "represent", "influence")
 _PROCESS_GB = 1.5
+# Bytes for a word's subwords, their types and places, and its target.
+_ENCODED_WORD = 24
 
 
 def weight_counts(shape: Architecture, strategy: str, settings: Training) -> tuple[int, int]:
@@ -36,10 +39,10 @@ def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.0f} GB" if size >= 1e10 else f"{size / 1e9:.2g} GB"
 
 
-def _pair_sentences(each: PairingJobs, encoded: str) -> int:
+def _pair_sentences(each: Setup, folder: str) -> int:
     """At most: a sentence that several pairs share is stored once."""
-    corpus = each.graph.jobs[each.graph.jobs[encoded].inputs["corpus"]].content
-    return 2 * comb(len(corpus["languages"]), 2) * corpus["sentences"]
+    corpus = each.corpora.get(Path(folder).name)
+    return 2 * comb(len(corpus.languages), 2) * corpus.sentences if corpus else 0
 
 
 @dataclass
@@ -51,12 +54,18 @@ class Estimates:
     disk: Counter[str] = field(default_factory=Counter)
     memory_mb: dict[str, int] = field(default_factory=dict)
     _in_flight: int = 0
+    _counted: set[Path] = field(default_factory=set)
 
-    def add(self, each: PairingJobs, shape: Architecture, evaluations: int) -> None:
-        vectors = _BYTES * shape.hidden_size * len(each.layers.get("layers", ()))
-        vectors *= sum(_pair_sentences(each, corpus) for corpus in each.corpora.values())
-        curve = _BYTES * shape.hidden_size * (evaluations + 1) * _pair_sentences(each, each.curve) if each.curve else 0
-        self.disk["sentence vectors"] += vectors * sum(folder in self.pending for folder in each.baselines.values())
+    def add(self, each: Setup, shape: Architecture, evaluations: int, splits: dict[str, Path]) -> None:
+        """`splits` are the prepared ones that are at hand, in the results or aside."""
+        self._add_data(each, splits)
+        vectors = (
+            _BYTES * shape.hidden_size * len(each.settings.compression.layers if each.settings.compression else ())
+        )
+        vectors *= sum(_pair_sentences(each, corpus) for corpus in each.analysed.values())
+        curve = _BYTES * shape.hidden_size * (evaluations + 1) * _pair_sentences(each, "curve")
+        baselines = (f"baselines/{each.name}_{weights}/represent" for weights in ("pretrained", "random"))
+        self.disk["sentence vectors"] += vectors * sum(folder in self.pending for folder in baselines)
         for cell in each.cells:
             counts = (weight_counts(shape, cell.strategy, settings) for settings in each.pairing.trainings.values())
             total, trained = max(counts)
@@ -68,6 +77,22 @@ class Estimates:
                 megabytes = int(_PROCESS_GB * 1e3 + _BYTES * (weights + activations) / 1e6)
                 for name in (cell.name, *(run.name for run in cell.runs)):
                     self.memory_mb[f"{stage}/{name}"] = megabytes
+
+    def _add_data(self, each: Setup, splits: dict[str, Path]) -> None:
+        to_train = sum(folder in self.pending for folder in each.runs.values())
+        for split, folder in splits.items():
+            summary = read_json(folder / "summary.json")
+            examples, words = (
+                sum(part[key] for part in summary["languages"].values()) for key in ("examples", "words")
+            )
+            if not (self.graph.root / each.data[split]).exists() and folder not in self._counted:
+                self._counted.add(folder)
+                self.disk["prepared data"] += (folder / "examples.parquet").stat().st_size
+            if f"encoded/{each.name}/{split}" in self.pending:
+                self.disk["prepared data"] += _ENCODED_WORD * words
+            if split != "train":
+                labelled = words if each.sources.kind == "tagging" else examples
+                self.disk["predictions"] += to_train * labelled * _BYTES * (len(summary["labels"]) + 4)
 
     def _add_disk(self, cell: Cell, trained: int, vectors: int, curve: int) -> None:
         settings = cell.pairing.settings
@@ -87,7 +112,7 @@ class Estimates:
         quota = self.graph.study.compute.disk_quota_gb
         if quota is None:
             return None
-        used = sum(file.stat().st_size for file in self.graph.root.rglob("*.safetensors"))
+        used = sum(file.stat().st_size for file in self.graph.root.rglob("*") if file.is_file())
         return self._refusal(used + self.disk.total(), quota * 1e9, "compute.disk_quota_gb allows")
 
     def over_free_space(self) -> str | None:

@@ -1,39 +1,103 @@
-"""Carrying out one job, unless its result already stands."""
+"""Carrying out one job, unless its result is up to date."""
 
-import importlib
+import inspect
+import logging
 import os
+import pkgutil
 import shutil
+import sys
 import time
+from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from pydantic import validate_call
 
+from dpsweep import __version__
 from dpsweep.errors import UserError
-from dpsweep.files import hash_value, read_json, write_json
+from dpsweep.files import hash_file, hash_value, is_intact, read_json, write_json
 from dpsweep.lease import lease
-from dpsweep.pipeline.job import RUN, Job, map_folders
-from dpsweep.pipeline.provenance import Provenance, identity, install, read_provenance, reason_to_run, results_of
-from dpsweep.training.run import LOCAL
+from dpsweep.pipeline import reasons
+from dpsweep.pipeline.job import RUN, Job, folders_in, map_folders
+from dpsweep.pipeline.reasons import FINISHED, identity, reason_to_run
+from dpsweep.provenance import FILE_NAME, SPARE, Provenance
+from dpsweep.training.run import DROPPED, KEY, LOCAL, RESUME
 
-STATE = ".state"
 # An export has no study file, and finds the model and the ledger through these. Provenance names no path.
 _KEEP_THEIR_PLACES = ("fetch", "warm", "statement")
+# What gives the `content` of the stages that read files outside the results.
+_CONTENT = {"prepare": "data_content", "prepare_corpus": "corpus_content", "fetch": "model_content"}
+_PACKAGES = ("numpy", "opacus", "pandas", "tokenizers", "torch", "transformers")
 
 
-def _finished(folder: Path) -> Provenance:
-    provenance = read_provenance(folder)
-    if provenance is None:
-        raise UserError(f"{folder} holds no finished result. Run the study again to make it.")
-    return provenance
+def execute(job: Job, root: Path) -> None:
+    folder = root / job.folder
+    # A job can outlive the Snakemake that started it, and must not meet its own duplicate.
+    with lease(job.state(root, "leases")):
+        for finished in list(job.state(root, "work").glob(f"*/{FINISHED}")):
+            _install(finished.parent, folder)
+        earlier, old = {needed: Provenance.checked(root / needed) for needed in job.needs}, Provenance.read(folder)
+        results = {needed: provenance.result for needed, provenance in earlier.items()}
+        reason = reason_to_run(job, root, old, results)
+        if old and reason == reasons.TO_RESTORE:
+            old.write(folder)
+        if reason in (None, reasons.TO_RESTORE):
+            return
+        origins = {key: value for provenance in earlier.values() for key, value in provenance.origins.items()}
+        unasked = _is_unasked(job, reason, old, earlier, origins)
+        if unasked and job.charged and not job.retrain:
+            raise retraining_refused(folder, reason)
+        out, started = _workspace(job.state(root, "work"), hash_value(identity(job, results))), time.monotonic()
+        parts = _execute_for_selected(job, root, out) if job.for_selected else {}
+        device = None if job.for_selected else _call(job, root, out)
+        if job.stage in _KEEP_THEIR_PLACES:
+            write_json(folder / LOCAL, job.local)
+        written = (file for file in sorted(out.rglob("*")) if file.is_file() and file.name != RESUME)
+        files = {file.relative_to(out).as_posix(): hash_file(file) for file in written if file.name[0] != "."}
+        provenance = Provenance(
+            function=job.function,
+            **identity(job, results),
+            folders=job.inputs,
+            origins=origins | _own_origin(job, out),
+            result=hash_value([files, parts]),
+            files=files,
+            # Weights and vectors may be deleted to save space: their absence alone reruns nothing.
+            required=[name for name in files if not name.endswith(".safetensors")]
+            + [f"{part}/{FILE_NAME}" for part in parts],
+            device=device or "CPU",
+            seconds=round(time.monotonic() - started, 2),
+            made=datetime.now(UTC).isoformat(timespec="seconds"),
+            versions={"python": sys.version.split()[0], "dpsweep": __version__}
+            | {name: version(name) for name in _PACKAGES},
+            unasked=unasked,
+        )
+        write_json(out / FINISHED, {"provenance": provenance.model_dump(), "replaces": [*old.files] if old else []})
+        _install(out, folder)
 
 
-def lease_folder(job: Job, root: Path) -> Path:
-    return root / STATE / "leases" / hash_value(job.folder)
+def retraining_refused(folder: Path, reason: str | None) -> UserError:
+    problem = "is incomplete or damaged"
+    if reason != reasons.DAMAGED:
+        problem = "was trained on inputs that have been made anew, and came out otherwise"
+    return UserError(
+        f"The secret run in {folder} {problem}. Training it again would spend its budget again. Restore the results "
+        "from a copy, or add --retrain."
+    )
 
 
-def work_folder(job: Job, root: Path) -> Path:
-    return root / STATE / "work" / hash_value(job.folder)
+def _is_unasked(
+    job: Job, reason: str | None, old: Provenance | None, earlier: Mapping[str, Provenance], origins: dict[str, Any]
+) -> bool:
+    """Whether the job runs although the user has changed neither the study, nor data, nor a model."""
+    if old and reason == reasons.EARLIER_CHANGED:
+        known = set(folders_in(old.inputs))
+        changed = [provenance for provenance in earlier.values() if provenance.result not in known]
+        return bool(changed) and all(each.unasked for each in changed) and origins.items() <= old.origins.items()
+    # What a finished run was trained from is new only if it was deleted.
+    return reason in (reasons.CODE_CHANGED, reasons.DAMAGED) or (reason == reasons.NEW and job.stage != "train")
 
 
 def _workspace(place: Path, key: str) -> Path:
@@ -43,38 +107,59 @@ def _workspace(place: Path, key: str) -> Path:
         if other.name != key:
             shutil.rmtree(other)
     (place / key).mkdir(exist_ok=True)
+    if (state := place / key / RESUME).exists() and not is_intact(state):
+        logging.getLogger("dpsweep").info("its saved state is damaged: starting over, with the same randomness")
+        state.unlink()
     return place / key
 
 
-def execute(job: Job, root: Path) -> None:
-    folder, place = root / job.folder, work_folder(job, root)
-    # A job can outlive the Snakemake that started it, and must not meet its own duplicate.
-    with lease(lease_folder(job, root)):
-        earlier = {needed: _finished(root / needed) for needed in job.needs}
-        if reason_to_run(job, folder, read_provenance(folder), results_of(earlier)) is None:
-            return
-        out, started = _workspace(place, hash_value(identity(job, results_of(earlier)))), time.monotonic()
-        parts, device = {}, None
-        if job.selection:
-            parts = _execute_for_selected(job, root, root / job.selection, out)
-        else:
-            module, name = job.function.split(":")
-            function = validate_call(getattr(importlib.import_module(module), name))
-            inputs = map_folders(job.inputs, lambda needed: root / needed)
-            device = function(**job.settings, **job.local, **inputs, out=out)
-        if job.stage in _KEEP_THEIR_PLACES:
-            write_json(folder / LOCAL, job.local)
-        install(job, out, folder, earlier, parts, device=device or "CPU", seconds=round(time.monotonic() - started, 2))
-        shutil.rmtree(place)
+def _call(job: Job, root: Path, out: Path) -> str | None:
+    """A function of many arguments takes them in three groups."""
+    function = pkgutil.resolve_name(job.function)
+    groups = {"settings": job.settings, "local": job.local, "inputs": map_folders(job.inputs, root.joinpath)}
+    flat = {name: value for group in groups.values() for name, value in group.items()}
+    device = validate_call(function)(**groups if "inputs" in inspect.signature(function).parameters else flat, out=out)
+    if name := _CONTENT.get(job.stage):
+        content = validate_call(pkgutil.resolve_name(f"dpsweep.pipeline.sources:{name}"))
+        if content(**job.local) != job.content:
+            raise UserError(f"The files behind {root / job.folder} changed during this launch. Run the study again.")
+    return device
 
 
-def _execute_for_selected(job: Job, root: Path, selection: Path, out: Path) -> dict[str, str]:
+def _own_origin(job: Job, made: Path) -> dict[str, Any]:
+    if job.stage.startswith("prepare"):
+        return {job.folder: {file["name"]: file["sha256"] for file in read_json(made / "summary.json")["files"]}}
+    if job.stage == "fetch":
+        model = read_json(made / "model.json")
+        return {job.folder: {"name": job.content.get("name")} | {key: model[key] for key in ("revision", "weights")}}
+    return {}
+
+
+def _install(made: Path, folder: Path) -> None:
+    """Move a finished result into place. After a kill at any point, calling this again completes it."""
+    finished = read_json(made / FINISHED)
+    provenance = Provenance(**finished["provenance"])
+    for name in (RESUME, KEY):
+        (made / name).unlink(missing_ok=True)
+    for name in {FILE_NAME, SPARE, DROPPED, *finished["replaces"]} - provenance.files.keys():  # A user's files stay.
+        if (folder / name).resolve().is_relative_to(folder.resolve()):
+            (folder / name).unlink(missing_ok=True)
+    for name in provenance.files:
+        if (made / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (made / name).replace(folder / name)
+    provenance.write(folder)
+    shutil.rmtree(made.parent)
+
+
+def _execute_for_selected(job: Job, root: Path, out: Path) -> dict[str, str]:
+    """Returns the digest of each run's result, by its path from the job's own folder."""
     places, parts = {}, {}
-    for run in read_json(selection / "selection.json")["selected"]:
+    for run in read_json(root / str(job.for_selected) / "selection.json")["selected"]:
         inputs = map_folders(job.inputs, lambda folder, run=run: folder.replace(RUN, run))  # type: ignore[misc]
         folder = f"runs/{run}/{Path(job.folder).name}"
-        execute(replace(job, folder=folder, inputs=inputs, after=[], selection=None), root)
+        execute(replace(job, folder=folder, inputs=inputs, after=[], for_selected=None), root)
         places[run] = os.path.relpath(folder, job.folder)
-        parts[places[run]] = _finished(root / folder)["result"]
+        parts[places[run]] = Provenance.checked(root / folder).result
     write_json(out / "runs.json", places)
     return parts

@@ -2,9 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from dpsweep.files import hash_value
+
 RUN = "{run}"
+STATE = ".state"
+# The page's job owns the results folder itself, so report.html stands at its top and is made again if deleted.
+PAGE = "."
 
 
 @dataclass
@@ -16,8 +22,10 @@ class Job:
     results in `inputs` and `after`. `local` holds what must not matter, such as paths and thread counts.
     `inputs` are folders of other jobs, or dictionaries of them.
 
-    A job with a `selection` folder is carried out once for each selected run, whose name replaces `RUN` in `inputs`.
-    Those results are stored under the run, so they outlast a change of its rank.
+    A job with a `for_selected` folder is carried out once for each run that is selected there, whose name replaces
+    `RUN` in `inputs`. Those results are stored under the run, so they outlast a change of its rank.
+
+    A job that `feeds_runs` makes what private runs start from. With `retrain`, the user lets kept runs go.
     """
 
     stage: str
@@ -30,21 +38,32 @@ class Job:
     local: dict[str, Any] = field(default_factory=dict)
     inputs: dict[str, Any] = field(default_factory=dict)
     after: list[str] = field(default_factory=list)
-    selection: str | None = None
+    for_selected: str | None = None
+    feeds_runs: bool = False
+    retrain: bool = False
 
     @property
     def needs(self) -> list[str]:
         """The folders of the jobs that must finish first."""
-        folders = [*_leaves(self.inputs), *self.after, *filter(None, [self.selection])]
-        return list(dict.fromkeys(folder for folder in folders if RUN not in folder))
+        return list(dict.fromkeys(folders_in([self.inputs, self.after, self.for_selected])))
+
+    @property
+    def charged(self) -> bool:
+        """Whether carrying it out spends budget."""
+        return self.stage == "train" and "account" in self.local
+
+    def state(self, root: Path, kind: str) -> Path:
+        """Its place among the `leases`, the `work` in progress, or the notes of its `progress` or its `failure`."""
+        return root / STATE / kind / hash_value(self.folder)
 
 
-def _leaves(inputs: Any) -> Iterator[str]:
-    if isinstance(inputs, str):
+def folders_in(inputs: Any) -> Iterator[str]:
+    """Without those of a run that has yet to be selected."""
+    if isinstance(inputs, dict | list):
+        for value in inputs.values() if isinstance(inputs, dict) else inputs:
+            yield from folders_in(value)
+    elif inputs and RUN not in inputs:
         yield inputs
-    else:
-        for value in inputs.values():
-            yield from _leaves(value)
 
 
 def map_folders(inputs: Any, change: Callable[[str], Any]) -> Any:

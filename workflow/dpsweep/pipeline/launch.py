@@ -1,195 +1,222 @@
-"""What the Snakefile sees: for each job, a file that describes it and a marker that says it is done.
+"""What the rules are written with.
 
-Snakemake decides by dates, and dpsweep by content. So the markers are derived from the provenance files before
-each launch, and Snakemake schedules exactly the jobs that have none.
+Snakemake decides by dates, and dpsweep by content. So the inputs of a job that is up to date are `ancient`, and any
+other job has a further input that is newer than all results.
 """
 
 import atexit
 import os
+import re
+import secrets
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from pydantic import TypeAdapter
-from pydantic_core import to_jsonable_python
+from snakemake.io import ancient
+from snakemake.settings.types import DeploymentMethod
 
 from dpsweep.code_digest import PACKAGE
 from dpsweep.errors import UserError, explain
 from dpsweep.files import hash_value, read_json, write_json
-from dpsweep.lease import EXPIRY_SECONDS, Busy, is_held, lease
-from dpsweep.pipeline.execute import STATE
-from dpsweep.pipeline.graph import Graph
-from dpsweep.pipeline.job import Job
-from dpsweep.pipeline.provenance import amend, pending_jobs
-from dpsweep.pipeline.resources import Resources, visible_gpus
+from dpsweep.pipeline import stages
+from dpsweep.pipeline.cluster import fail_preempted_jobs
+from dpsweep.pipeline.config import Given, read_config
+from dpsweep.pipeline.job import PAGE, RUN, STATE, Job, folders_in
+from dpsweep.pipeline.locking import lock_results
+from dpsweep.pipeline.reasons import Reasons
+from dpsweep.pipeline.resources import Resources
 from dpsweep.pipeline.spending import before_launch
-from dpsweep.study.load import find_study, load_study
+from dpsweep.pipeline.sweep import CELL_NAME, Wildcards
+from dpsweep.provenance import FILE_NAME, SPARE, Provenance, amend
 
-_LONG_AGO = (1e9, 1e9)
-
-
-def _launch_lease(root: Path) -> Path:
-    return root / STATE / "leases" / "launch"
-
-
-@contextmanager
-def lock_results(root: Path, private: bool = False) -> Iterator[None]:
-    """A `private` folder is closed to other users before anything of the data is written to it."""
-    if private:
-        root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        root.chmod(0o700)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(lease(_launch_lease(root), wait=False))
-        except Busy as host:
-            raise UserError(
-                f"Another launch, on {host}, is working in {root}. Wait for it, or give this study another name. "
-                f"If that machine has crashed, its lock expires within {EXPIRY_SECONDS / 60:g} minutes."
-            ) from None
-        yield
+# Set while Snakemake is only asked which jobs there are.
+LISTING: ContextVar["Launch"] = ContextVar("listing")
+_CHANGED = Path(".snakemake/dpsweep/settings-data-or-code-changed")
+_WILDCARD = re.compile(r"\{(\w+)\}")
 
 
-def _graph(files: Sequence[Path], overrides: Mapping[str, Any]) -> Graph:
-    if len(files) > 1:
-        raise UserError("Give one --configfile: a study is one file.")
-    if "data_dir" in overrides:
-        overrides = {**overrides, "data_dir": Path(str(overrides["data_dir"])).expanduser().resolve()}
-    return Graph(*load_study(files[0] if files else find_study("demo"), dict(overrides)))
-
-
-@dataclass
 class Launch:
-    """`folder` is named after the jobs, so a dry run of an edited study cannot disturb a live launch."""
+    """A rule is known here by the name of its function in `stages`."""
 
-    root: Path
-    folder: Path
-    jobs: dict[str, Job]
-    resources: Resources
-    private: bool = False
-    locked_by_caller: bool = False
+    workflow: Any
+    rules: Any
+
+    def __init__(self, given: Given) -> None:
+        self.sweep, self.root, self._given = given.sweep, given.sweep.root, given
+        self._inputs: dict[str, dict[str, Any]] = {}
+        self._folders: dict[str, str] = {}
+        self._patterns: dict[str, re.Pattern[str]] = {}
+        self._jobs: dict[str, Job] = {}
+        self._reasons = Reasons(self.root, self.job_of, self._is_forced)
+        self._deciding = self._started = False
 
     @classmethod
-    def of(cls, graph: Graph, resources: Resources | None = None) -> Self:
-        name = hash_value([vars(job) | {"local": None} for job in graph.jobs.values()])
-        resources = resources or Resources(graph.study.compute, {}, local_gpus=visible_gpus())
-        return cls(graph.root, graph.root / STATE / f"launch-{name}", graph.jobs, resources, graph.private)
-
-    @classmethod
-    def from_snakemake(cls, config: dict[str, Any], workflow: Any) -> Self:
-        """The jobs that `dpsweep run` saved, or else those of the --configfile, or else the demo's."""
-        try:
-            if "launch" in config:
-                launch = cls._load(Path(config["launch"]))
-            else:
-                launch = cls.of(_graph(workflow.config_settings.configfiles, workflow.config_settings.config))
-            if workflow.is_main_process:
-                launch = launch if launch.locked_by_caller else launch.aside()
-                launch._derive_markers()
-        except (UserError, OSError) as error:
-            sys.exit(f"Error: {explain(error)}")
+    def of(cls, config: dict[str, Any], workflow: Any, rules: Any) -> "Launch":
+        if (launch := LISTING.get(None)) is None:
+            try:
+                launch = cls(read_config(config, workflow))
+                if workflow.is_main_process:
+                    launch._begin_deciding()
+            except (UserError, OSError) as error:
+                sys.exit(f"Error: {explain(error)}")
+        launch.workflow, launch.rules = workflow, rules
         return launch
 
-    def aside(self) -> Self:
-        """The same jobs, with markers of their own if another launch is using these."""
-        return replace(self, folder=self.folder.with_suffix(".aside")) if is_held(_launch_lease(self.root)) else self
+    def _begin_deciding(self) -> None:
+        self._deciding = bool(self.sweep.contents)  # Unreadable data is refused here, and not inside a rule.
+        _CHANGED.parent.mkdir(parents=True, exist_ok=True)
+        _CHANGED.write_text(secrets.token_hex())  # Snakemake overlooks a newer file whose content is the same.
+        fail_preempted_jobs()
 
-    def save(self) -> Path:
-        jobs, resources = [vars(job) for job in self.jobs.values()], to_jsonable_python(self.resources)
-        write_json(self.folder / "jobs.json", {"root": str(self.root), "resources": resources, "jobs": jobs})
-        return self.folder / "jobs.json"
+    def path(self, folder: str, file: str = FILE_NAME) -> str:
+        return f"{self.root}/{file}" if folder == PAGE else f"{self.root}/{folder}/{file}"
 
-    @classmethod
-    def _load(cls, path: Path) -> Self:
-        saved = read_json(path)
-        jobs = {job["folder"]: Job(**job) for job in saved["jobs"]}
-        resources = TypeAdapter(Resources).validate_python(saved["resources"])
-        return cls(Path(saved["root"]), path.parent, jobs, resources, locked_by_caller=True)
+    def needs(self, stage: str, **inputs: Any) -> dict[str, Callable[[Any], list[str]]]:
+        """A rule's `input`. Each is a folder, a dictionary of folders, or a function that gives one of these."""
+        self._inputs[stage] = inputs
 
-    @property
-    def threads(self) -> int:
-        return self.resources.compute.threads
+        def files(role: str, wildcards: Wildcards) -> list[str]:
+            paths = [self.path(folder) for folder in dict.fromkeys(folders_in(_resolve(inputs[role], wildcards)))]
+            return self._dated(paths, self._folders[stage].format_map(wildcards))
 
-    def priority(self, stage: str) -> Callable[[Any], int]:
-        """Earlier cells first, so that each is decided, and can drop its weights, before the next begins."""
-        return lambda wildcards: -self._places[stage, wildcards.name]
+        def changed(wildcards: Wildcards) -> list[str]:
+            folder = self._folders[stage].format_map(wildcards)
+            if self._deciding:
+                self._look_after(self.root / folder)
+            return self._dated([str(_CHANGED)], folder) if LISTING.get(None) is None else []
 
-    def python(self, conda: bool) -> str:
-        """The shell words that start Python. In a conda environment it is that one's, with this copy of dpsweep."""
-        return f"PYTHONPATH={shlex.quote(str(self.folder / 'code'))} python" if conda else shlex.quote(sys.executable)
+        named = {role: lambda wildcards, role=role: files(role, wildcards) for role in inputs}
+        return {**named, "changed": changed}
 
-    @cached_property
-    def _places(self) -> dict[tuple[str, str], int]:
-        return {key: place for place, key in enumerate(self._by_name)}
+    def record(self, stage: str, folder: str) -> str:
+        """A rule's `output`: the provenance of its folder, which lists the other files and is written last."""
+        self._folders[stage], constraints = folder, self.sweep.constraints
+        literal = re.escape(folder).replace(r"\{", "{").replace(r"\}", "}")
+        self._patterns[stage] = re.compile(_WILDCARD.sub(lambda m: f"(?P<{m[1]}>{constraints[m[1]]})", literal) + "/")
+        return self.path(_WILDCARD.sub(lambda m: f"{{{m[1]},{constraints[m[1]]}}}", folder))
 
-    def file(self, job: Job, suffix: str) -> str:
-        return f"{self.folder}/{job.stage}/{job.name}.{suffix}"
-
-    def done(self, stage: str) -> str:
-        return f"{self.folder}/{stage}/{{name}}.done"
+    def _name(self, stage: str) -> str:
+        return "_".join(part for part in self._folders[stage].split("/") if "{" in part) or stage
 
     def log(self, stage: str) -> str:
-        return f"{self.root}/logs/{stage}/{{name}}.log"
+        name = _WILDCARD.sub(lambda m: f"{{{m[1]},{self.sweep.constraints[m[1]]}}}", self._name(stage))
+        return f"{self.root}/logs/{stage}/{name}.log"
 
-    def needs(self, stage: str) -> Callable[[Any], list[str]]:
-        return lambda wildcards: self._markers(self._by_name[stage, wildcards.name].needs)
+    def resources(self, stage: str) -> dict[str, Callable[..., Any]]:
+        machine = Resources(self.sweep.study.compute, self._given.memory_mb, lambda: self.workflow.non_local_exec)
+        return machine.of(stage, self._name(stage))
 
-    @property
-    def everything(self) -> list[str]:
-        return self._markers(self.jobs)
+    def priority(self, wildcards: Wildcards) -> int:
+        """Earlier cells first, so that each is decided, and can drop its weights, before the next begins."""
+        return -self.sweep.cell_order[CELL_NAME.format_map(wildcards)]
+
+    def _find(self, folder: str) -> tuple[str, dict[str, str]] | None:
+        matches = ((stage, pattern.fullmatch(f"{folder}/")) for stage, pattern in self._patterns.items())
+        return next(((stage, match.groupdict()) for stage, match in matches if match), None)
+
+    def job_of(self, folder: str) -> Job:
+        if folder not in self._jobs:
+            if (found := self._find(folder)) is None:
+                raise UserError(f"No rule makes {self.root / folder}.")
+            stage, wildcards = found
+            resolved = {role: _resolve(each, wildcards) for role, each in self._inputs[stage].items()}
+            inputs = {role: each for role, each in resolved.items() if each is not None}
+            self._jobs[folder] = getattr(stages, stage)(self.sweep, wildcards).job(
+                stage,
+                self._name(stage).format_map(wildcards),
+                folder,
+                after=[*folders_in(inputs.pop("after", None))],
+                for_selected=inputs.pop("for_selected", None),
+                inputs=inputs,
+                retrain=self.sweep.retrain,
+            )
+        return self._jobs[folder]
+
+    def owner(self, wildcards: Wildcards) -> list[str]:
+        """The `input` of the rule for any other file among the results."""
+        if self.sweep.private:  # Snakemake keeps a copy of the file there while the rule runs.
+            Path(".snakemake/backups").mkdir(mode=0o700, exist_ok=True)
+        folders = [folder.as_posix() for folder in Path(wildcards["file"]).parents]
+        # What is stored under a selected run is made by its cell's job.
+        folders += [re.sub(r"^runs/(.*)_(?:lr[^_/]+|tuned)_seed[^/]*", r"cells/\1", each) for each in folders]
+        folder = max((each for each in folders if self._find(each)), key=len)
+        return self._dated([self.path(folder)], folder)
+
+    def _dated(self, paths: list[str], folder: str) -> list[str]:
+        return paths if not self._deciding or self._reasons.of(folder) else [ancient(path) for path in paths]
+
+    def _look_after(self, folder: Path) -> None:
+        """A record of the first release has no spare, and one from another machine may be dated in the future."""
+        with suppress(OSError):
+            if (folder / FILE_NAME).stat().st_mtime >= (launched := _CHANGED.stat().st_mtime):
+                os.utime(folder / FILE_NAME, (launched - 1, launched - 1))
+            if (record := Provenance.read(folder, (FILE_NAME,))) and record != Provenance.read(folder, (SPARE,)):
+                record.write(folder, (SPARE,))
+
+    def _is_forced(self, job: Job) -> bool:
+        """A secret run needs `retrain` as well."""
+        dag, inside = self.workflow.dag, self.path(job.folder, "")
+        by_file = any(str(file).startswith(inside) for file in dag.forcefiles) and job.folder != PAGE
+        forced = by_file or getattr(self.rules, job.stage).rule in dag.forcerules
+        return forced and (job.retrain or not job.charged)
+
+    def worker(self, stage: str) -> Callable[..., str]:
+        """A rule's `params`: the command that carries out a job. It takes `output`, so it triggers no rerun."""
+
+        def command(wildcards: Wildcards, output: Any) -> str:
+            job = self.job_of(self._folders[stage].format_map(wildcards))
+            order = {"root": str(self.root), "job": vars(job)}
+            file = self.root / STATE / "orders" / f"{hash_value(order)}.json"
+            if self.workflow.executor_plugin and not self.workflow.dryrun:
+                self.start()
+                if self._deciding and not file.exists() and self._is_forced(job):
+                    _forget(self.root / job.folder)
+                write_json(file, order)
+            return f"{self._python} -m dpsweep.pipeline.worker {shlex.quote(str(file))}"
+
+        return command
 
     @cached_property
-    def _by_name(self) -> dict[tuple[str, str], Job]:
-        return {(job.stage, job.name): job for job in self.jobs.values()}
+    def _python(self) -> str:
+        """In a conda environment it is that one's, with this copy of dpsweep."""
+        if DeploymentMethod.CONDA in self.workflow.deployment_settings.deployment_method:
+            return f"PYTHONPATH={shlex.quote(str(self.root / STATE / 'code'))} python"
+        return shlex.quote(sys.executable)
 
-    def _markers(self, folders: Collection[str]) -> list[str]:
-        return [self.file(self.jobs[folder], "done") for folder in folders]
-
-    def _derive_markers(self) -> None:
-        pending = pending_jobs(self.jobs.values(), self.root)
-        for folder, job in self.jobs.items():
-            marker = Path(self.file(job, "done"))
-            if folder in pending:
-                marker.unlink(missing_ok=True)
-            else:
-                marker.parent.mkdir(parents=True, exist_ok=True)
-                marker.touch()
-                os.utime(marker, _LONG_AGO)
-
-    def start(self, forced: Collection[str], force_all: bool) -> None:
-        """Called once Snakemake is about to run jobs. `forced` are the rules of --forcerun."""
-        if not self.locked_by_caller:
-            held = ExitStack()
-            atexit.register(held.close)
-            try:
-                held.enter_context(lock_results(self.root, self.private))
-            except UserError as error:
-                sys.exit(f"Error: {error}")
+    def start(self) -> None:
+        """Before the first job. A workflow that includes this one has its own `onstart`, so the jobs call it too."""
+        if self._started or not self._deciding:
+            return
+        self._started, held = True, ExitStack()
+        atexit.register(held.close)
         try:
-            before_launch(self.jobs, self.root)
+            if not self._given.locked:
+                held.enter_context(lock_results(self.root, self.sweep.private))
+            before_launch(self.sweep, self.root)
         except UserError as error:
             sys.exit(f"Error: {error}")
-        for earlier in self.folder.parent.glob("launch-*"):
-            if earlier != self.folder:
-                shutil.rmtree(earlier, ignore_errors=True)
-        if not (link := self.folder / "code" / "dpsweep").is_symlink():
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(PACKAGE)
-        for job in self.jobs.values():
-            write_json(Path(self.file(job, "json")), {"root": str(self.root), "job": vars(job)})
-            for leftover in ("failed", "progress"):
-                Path(self.file(job, leftover)).unlink(missing_ok=True)
-            if force_all or job.stage in forced:
-                self._forget(self.root / job.folder)
+        for kind in ("orders", "progress", "failure", "code"):
+            shutil.rmtree(self.root / STATE / kind, ignore_errors=True)
+        (self.root / STATE / "code").mkdir(parents=True)
+        (self.root / STATE / "code" / "dpsweep").symlink_to(PACKAGE)
 
-    def _forget(self, folder: Path) -> None:
-        """Make a result count as outdated, with those of the selected runs that it stands for."""
-        if (folder / "runs.json").exists():
-            for part in read_json(folder / "runs.json").values():
-                self._forget(folder / part)
-        amend(folder, outdated=True)
+
+def _resolve(given: Any, wildcards: Wildcards) -> Any:
+    if callable(given):
+        return _resolve(given(wildcards), wildcards)
+    if isinstance(given, dict):
+        return {key: _resolve(value, wildcards) for key, value in given.items()}
+    return given if given is None or RUN in given else given.format_map(wildcards)
+
+
+def _forget(folder: Path) -> None:
+    """Make a result count as outdated, with those of the selected runs that it stands for."""
+    for part in read_json(folder / "runs.json").values() if (folder / "runs.json").exists() else ():
+        _forget(folder / part)
+    amend(folder, outdated=True)

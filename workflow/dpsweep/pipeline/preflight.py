@@ -20,8 +20,8 @@ from dpsweep.pipeline.estimates import Estimates
 from dpsweep.pipeline.execute import execute
 from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.job import Job
-from dpsweep.pipeline.pairing import PairingJobs
-from dpsweep.pipeline.spending import planned_entries, planned_scores, refuse_resampling, will_train
+from dpsweep.pipeline.setup import Setup
+from dpsweep.pipeline.spending import Spending, refuse_resampling
 from dpsweep.pipeline.timing import Timing
 from dpsweep.privacy.composition import composed_epsilon
 from dpsweep.privacy.ledger import Entry, Total
@@ -60,24 +60,29 @@ class Preflight:
     planned: list[Planned] = field(default_factory=list)
     remarks: dict[str, None] = field(default_factory=dict)
     totals: dict[str, None] = field(default_factory=dict)
-    _guarantees: dict[PairingJobs, dict[tuple[str, str], Guarantee]] = field(default_factory=dict)
+    _guarantees: dict[Setup, dict[tuple[str, str], Guarantee]] = field(default_factory=dict)
 
     @cached_property
     def estimates(self) -> Estimates:
         return Estimates(self.graph, self.pending)
 
+    @cached_property
+    def _spending(self) -> Spending:
+        return Spending(self.graph.jobs, self.pending, self.graph.root)
+
     def run(self) -> None:
-        refuse_resampling(self.graph.jobs, self.graph.root)
+        refuse_resampling(self.graph, self.graph.root)
+        self.remarks |= dict.fromkeys(self._spending.remarks())
         with TemporaryDirectory() as scratch:
             root = Path(scratch) if self.rehearse else self.graph.root
-            shapes = [self._check_model(pairing) for pairing in self.graph.pairings]
+            shapes = [self._check_model(pairing) for pairing in self.graph.setups]
             prepared, at_hand = self._prepare(root), []
-            for pairing, shape in zip(self.graph.pairings, shapes, strict=True):
+            for pairing, shape in zip(self.graph.setups, shapes, strict=True):
                 splits = {split: root / folder for split, folder in pairing.data.items() if folder in prepared}
                 records = self._check_data(pairing, splits) if "train" in splits else _catalog_records(pairing)
                 evaluations = 1 if records is None else self._plan(pairing, records)
                 if shape is not None:
-                    self.estimates.add(pairing, shape, evaluations)
+                    self.estimates.add(pairing, shape, evaluations, splits)
                 if "train" in splits:
                     at_hand.append((pairing, shape, splits))
             trains = {each: splits["train"] for each, _, splits in at_hand}
@@ -90,8 +95,8 @@ class Preflight:
                 except UserError as error:
                     self.remarks[f"Not timed: {error}"] = None
 
-    def _check_warm_starts(self, trains: dict[PairingJobs, Path]) -> None:
-        def split(each: PairingJobs) -> Split:
+    def _check_warm_starts(self, trains: dict[Setup, Path]) -> None:
+        def split(each: Setup) -> Split:
             return Split.load(load_task(each.sources.kind, trains[each]), trains[each])
 
         for each in trains:
@@ -99,7 +104,7 @@ class Preflight:
                 with self._blame((*each.pairing.task_keys, "warm_start")):
                     check_apart(split(each.public), split(each))
 
-    def _check_spending(self, at_hand: dict[PairingJobs, dict[str, Path]]) -> None:
+    def _check_spending(self, at_hand: dict[Setup, dict[str, Path]]) -> None:
         """Fills `totals`: from the ledger too, where the noise is secret and the data is here."""
         people = {
             each: each.account.marks(splits["train"])
@@ -108,8 +113,8 @@ class Preflight:
         }
         new: list[Entry] = []
         for each in people:
-            new += planned_entries(each, people[each], self._guarantees[each], self.pending)
-            new += planned_scores(each, at_hand[each], self.pending) if "test" in at_hand[each] else ()
+            new += self._spending.entries(each, people[each], self._guarantees[each])
+            new += self._spending.scores(each, at_hand[each]) if "test" in at_hand[each] else ()
         for each in people:
             account, name = each.account, each.pairing.task.name
             with self._blame(each.keys_of("privacy", "total_epsilon"), name):
@@ -121,7 +126,7 @@ class Preflight:
         for name, pairings in groupby(others, lambda each: each.pairing.task.name):
             self.totals[self._own_total(name, list(pairings))] = None
 
-    def _own_total(self, name: str, pairings: list[PairingJobs]) -> str:
+    def _own_total(self, name: str, pairings: list[Setup]) -> str:
         runs = [
             self._guarantees[each][cell.name, each.pairing.likely_variant(run)].plan.mechanism
             for each in pairings
@@ -142,7 +147,7 @@ class Preflight:
     def _prepare(self, root: Path) -> set[str]:
         prepared: set[str] = set()
         for folder, job in self.graph.jobs.items():
-            if job.stage != "prepare":
+            if not job.stage.startswith("prepare"):
                 continue
             if self.rehearse and not (_at_hand(job) and prepared.issuperset(job.needs)):
                 self.remarks[f"Not checked until it is downloaded: {folder}"] = None
@@ -152,7 +157,7 @@ class Preflight:
             self.remarks |= dict.fromkeys(read_json(root / folder / "summary.json")["notes"])
         return prepared
 
-    def _architecture(self, each: PairingJobs) -> Architecture | None:
+    def _architecture(self, each: Setup) -> Architecture | None:
         if each.fetched not in self.pending:
             return Architecture(**read_json(self.graph.root / each.fetched / "model.json")["architecture"])
         if each.source.vectors:  # Their number is not known before they are read. GloVe's largest is typical.
@@ -167,7 +172,7 @@ class Preflight:
                 self.remarks[f"Not checked: {error}"] = None
                 return None
 
-    def _check_model(self, each: PairingJobs) -> Architecture | None:
+    def _check_model(self, each: Setup) -> Architecture | None:
         shape, settings, name = self._architecture(each), each.settings, each.pairing.model.display_name
         if shape is None:
             return None
@@ -190,7 +195,7 @@ class Preflight:
             raise self.graph.document.error(each.keys_of("training", "max_length"), problem)
         return shape
 
-    def _check_data(self, each: PairingJobs, splits: dict[str, Path]) -> int:
+    def _check_data(self, each: Setup, splits: dict[str, Path]) -> int:
         """Returns the number of records."""
         name, influence = each.pairing.task.name, each.settings.influence
         task = load_task(each.sources.kind, splits["train"])
@@ -207,13 +212,13 @@ class Preflight:
         self._check_held_out(each, splits)
         return records
 
-    def _check_held_out(self, each: PairingJobs, splits: dict[str, Path]) -> None:
+    def _check_held_out(self, each: Setup, splits: dict[str, Path]) -> None:
         name = each.pairing.task.name
         if each.noisy_scores and "test" in splits:
             with self._blame((*each.pairing.task_keys, "release"), name):
                 check_test_apart(splits["train"], splits["test"], each.unit)
         chosen = any(
-            "account" in job.local and "metric" in job.settings and will_train(job, self.pending)
+            job.charged and "metric" in job.settings and self._spending.will_train(job.folder)
             for job in map(self.graph.jobs.__getitem__, each.runs.values())
         )
         if chosen and "validation" in splits and share_records(splits["train"], splits["validation"], each.unit):
@@ -223,12 +228,12 @@ class Preflight:
             )
             raise self.graph.document.error(each.keys_of("training", "keep"), problem)
 
-    def _plan(self, each: PairingJobs, records: int) -> int:
+    def _plan(self, each: Setup, records: int) -> int:
         """Returns the most evaluations that a run makes."""
         name, evaluations = each.pairing.task.name, 1
         guarantees = self._guarantees[each] = {}
         for cell, variant in product(each.cells, each.pairing.trainings):
-            settings, budget = for_records(each.trainings(cell.strategy)[variant], records), cell.budget
+            settings, budget = for_records(each.trainings[cell.strategy][variant], records), cell.budget
             with self._blame(each.keys_of("variants", variant) if variant else each.keys_of("training"), name):
                 steps = total_steps(settings, records)
             evaluations = max(evaluations, len(evaluation_steps(settings, records, steps)))
@@ -259,7 +264,7 @@ def _at_hand(job: Job) -> bool:
     return all(sources.is_available(sources.Source(**source), folder) for source in job.local["sources"])
 
 
-def _catalog_records(each: PairingJobs) -> int | None:
+def _catalog_records(each: Setup) -> int | None:
     """The number of records in data that has yet to be downloaded, where the catalog knows it."""
     limit, total = each.pairing.task.limit.get("train"), 0
     for source in each.sources.splits["train"]:

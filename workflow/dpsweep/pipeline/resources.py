@@ -5,16 +5,19 @@ import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from dpsweep.study.model import Compute
 
-GPU_STAGES = ("train", "evaluate", "untrained", "represent", "influence", "audit")
-_DEFAULT_MB = {"measure": 4000, "reference": 4000} | dict.fromkeys((*GPU_STAGES, "fetch", "warm", "export"), 8000)
-_FIRST_MINUTES = {"train": 240, "influence": 240, "audit": 240, "represent": 120}
+_GPU_STAGES = ("train", "evaluate", "untrained", "represent", "represent_baseline", "influence", "audit", "membership")
+_DEFAULT_MB = dict.fromkeys(("measure", "measure_baseline", "measure_curve", "reference"), 4000)
+_DEFAULT_MB |= dict.fromkeys((*_GPU_STAGES, "fetch", "warm", "export"), 8000)
+_FIRST_MINUTES = {"train": 240, "influence": 240, "audit": 240, "represent": 120, "represent_baseline": 120}
 _LONGEST_WARNING_SECONDS = 180
 
 
+@cache
 def visible_gpus() -> int:
     """Asked of the driver, since importing torch would slow every start."""
     if not shutil.which("nvidia-smi"):
@@ -27,34 +30,33 @@ def visible_gpus() -> int:
 
 @dataclass
 class Resources:
-    """`memory_mb` holds estimates by `stage/name`. Off a cluster, `local_mb` and `local_gpus` are all there is."""
+    """`memory_mb` holds estimates by `stage/name`. `on_cluster` is known only once the rules are read."""
 
     compute: Compute
     memory_mb: dict[str, int]
-    on_cluster: bool = False
-    local_mb: int | None = None
-    local_gpus: int = 0
+    on_cluster: Callable[[], bool]
 
-    def of(self, stage: str) -> dict[str, Callable[..., Any] | int | str]:
-        """The `resources:` of a rule. Memory and time grow with each attempt, up to the caps."""
-        cluster = self.compute.cluster
-        most_mb = int(cluster.max_memory_gb * 1000) if self.on_cluster else self.local_mb
+    def of(self, stage: str, name: str) -> dict[str, Callable[..., Any]]:
+        """The `resources:` of a rule, whose jobs' `name` has wildcards. Memory and time grow with each attempt."""
+        cluster, on_gpu = self.compute.cluster, stage in _GPU_STAGES and self.compute.device != "cpu"
 
         def memory(wildcards: Any, attempt: int) -> int:
-            wanted = self.memory_mb.get(f"{stage}/{wildcards.name}", _DEFAULT_MB.get(stage, 2000)) * 2 ** (attempt - 1)
-            return min(wanted, most_mb or wanted)
+            first = self.memory_mb.get(f"{stage}/{name.format_map(wildcards)}", _DEFAULT_MB.get(stage, 2000))
+            wanted = first * 2 ** (attempt - 1)
+            return min(wanted, int(cluster.max_memory_gb * 1000)) if self.on_cluster() else wanted
 
-        def minutes(wildcards: Any, attempt: int) -> int:
-            return min(_FIRST_MINUTES.get(stage, 60) * 2 ** (attempt - 1), cluster.max_minutes)
+        def minutes(wildcards: Any, attempt: int) -> int | None:
+            wanted = _FIRST_MINUTES.get(stage, 60) * 2 ** (attempt - 1)
+            return min(wanted, cluster.max_minutes) if self.on_cluster() else None
 
-        resources: dict[str, Callable[..., Any] | int | str] = {"mem_mb": memory}
-        gpu = stage in GPU_STAGES and self.compute.device != "cpu" and bool(self.on_cluster or self.local_gpus)
-        if gpu:
-            resources["gpu"] = 1
-        if self.on_cluster:
-            # SIGTERM, because the Snakemake processes inside the job would die of SIGUSR1 and take it with them.
-            warning = min(_LONGEST_WARNING_SECONDS, cluster.max_minutes * 15)
-            resources |= {"runtime": minutes, "slurm_extra": f"--signal=TERM@{warning}"}
-            places = {"slurm_partition": (gpu and cluster.gpu_partition) or cluster.partition}
-            resources |= {key: value for key, value in (places | {"slurm_account": cluster.account}).items() if value}
-        return resources
+        def there(value: str) -> Callable[[Any], str | None]:
+            return lambda wildcards: value if self.on_cluster() else None
+
+        # SIGTERM, because the Snakemake processes inside the job would die of SIGUSR1 and take it with them.
+        slurm = {
+            "slurm_extra": f"--signal=TERM@{min(_LONGEST_WARNING_SECONDS, cluster.max_minutes * 15)}",
+            "slurm_partition": (on_gpu and cluster.gpu_partition) or cluster.partition,
+            "slurm_account": cluster.account,
+        }
+        gpu = {"gpu": lambda wildcards: 1 if self.on_cluster() or visible_gpus() else None} if on_gpu else {}
+        return {"mem_mb": memory, "runtime": minutes} | gpu | {key: there(each) for key, each in slurm.items() if each}

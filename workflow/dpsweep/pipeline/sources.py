@@ -1,17 +1,17 @@
 """The data, corpora and models that a study names, checked against the catalogs."""
 
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
+from typing import Any
 
-from dpsweep.data import vectors
+from dpsweep.data import corpus_sources, vectors
 from dpsweep.data.catalog import DATASETS
 from dpsweep.data.corpus_sources import CORPORA, CorpusSource
 from dpsweep.data.division import Division
 from dpsweep.data.hub import HubData
-from dpsweep.data.sources import Source
+from dpsweep.data.sources import Source, identity
 from dpsweep.errors import suggest
-from dpsweep.files import hash_file
+from dpsweep.files import hash_once
 from dpsweep.models.source import ModelSource
 from dpsweep.study.document import Document, KeyPath
 from dpsweep.study.model import BILSTM, NO_LANGUAGE, SPLITS, Data, Model, Task
@@ -101,18 +101,21 @@ def model_source(model: Model, data_dir: Path) -> ModelSource:
     return ModelSource(name=model.vocabulary, revision=model.revision, dimensions=model.dimensions, data_dir=data_dir)
 
 
-@cache
-def _hash_weights(path: Path, _size: int, _changed: int) -> str:
-    return hash_file(path)
+def data_content(sources: list[Source], data_dir: Path) -> dict[str, Any]:
+    return {source.language: [source.dataset, identity(source, data_dir)] for source in sources}
 
 
-def model_identity(source: ModelSource) -> dict[str, object]:
+def corpus_content(source: CorpusSource, data_dir: Path) -> dict[str, Any]:
+    settings = source.model_dump(mode="json", exclude={"path", "files"})
+    return settings | {"text": corpus_sources.identity(source, data_dir)}
+
+
+def model_content(source: ModelSource, **_places: Path) -> dict[str, Any]:
     """A folder counts by its content. A Hub name is pinned to a commit when it is first fetched."""
     if source.vectors:
         return {"vectors": vectors.identity(source.vectors, source.data_dir)}
     folder, cut = Path(source.name), {"layers": source.layers} if source.layers else {}
     if not folder.is_absolute():
         return {"name": source.name, "revision": source.revision, "dimensions": source.dimensions, **cut}
-    files = {file: file.stat() for file in sorted(folder.glob("*")) if file.suffix in _MODEL_FILES and file.is_file()}
-    hashes = {file.name: _hash_weights(file, stat.st_size, stat.st_ctime_ns) for file, stat in files.items()}
-    return {"files": hashes, "dimensions": source.dimensions, **cut}
+    files = [file for file in sorted(folder.glob("*")) if file.suffix in _MODEL_FILES and file.is_file()]
+    return {"files": {file.name: hash_once(file) for file in files}, "dimensions": source.dimensions, **cut}

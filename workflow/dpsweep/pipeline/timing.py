@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dpsweep.models.architecture import Architecture
-from dpsweep.pipeline.pairing import PairingJobs
+from dpsweep.pipeline.setup import Setup
 from dpsweep.study.automatic import for_records
 from dpsweep.study.model import Model
 from dpsweep.tasks.split import Split, load_task
@@ -24,7 +24,7 @@ class Timing:
     runs: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     device: str = ""
 
-    def add(self, each: PairingJobs, shape: Architecture, folders: dict[str, Path]) -> None:
+    def add(self, each: Setup, shape: Architecture, folders: dict[str, Path]) -> None:
         waiting = [(cell, run) for cell in each.cells for run in cell.runs if each.runs[run.name] in self.pending]
         if not waiting:
             return
@@ -37,10 +37,10 @@ class Timing:
         # Word vectors are not read for a trial, and a subword vocabulary gives about their lengths.
         name = Model.model_fields["vocabulary"].default if each.source.vectors else each.source.name
         sample = sample_inputs(splits["train"], name, each.source.revision, each.settings.training)
-        compute = each.graph.study.compute
+        compute = each.study.compute
         for strategy in dict.fromkeys(cell.strategy for cell, _ in waiting):
             key = (pairing.task.name, pairing.model.display_name, strategy)
-            trainings = {name: for_records(stated, records) for name, stated in each.trainings(strategy).items()}
+            trainings = {name: for_records(stated, records) for name, stated in each.trainings[strategy].items()}
             speed = measure_speed(splits["train"], sample, shape, strategy, next(iter(trainings.values())), compute)
             self.seconds[key], self.device = speed.frozen * sizes.total(), speed.device
             for run in (run for cell, run in waiting if cell.strategy == strategy):

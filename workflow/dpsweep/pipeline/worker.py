@@ -1,4 +1,4 @@
-"""The process that a rule starts: `python -m dpsweep.pipeline.worker MARKER LOG`."""
+"""The process that a rule starts: `python -m dpsweep.pipeline.worker ORDER LOG`."""
 
 import gc
 import importlib
@@ -32,12 +32,12 @@ class _Latest(logging.Handler):
             write_json(self._path, {"message": record.getMessage()} | getattr(record, "times", {}))
 
 
-def _logger(job: Job, marker: Path, log_file: Path) -> logging.Logger:
+def _logger(job: Job, progress: Path, log_file: Path) -> logging.Logger:
     terminal = logging.StreamHandler(sys.stdout)
     terminal.setLevel(logging.INFO)
     terminal.setFormatter(logging.Formatter(f"{job.stage} {job.name}: %(message)s"))
     log = logging.getLogger("dpsweep")
-    log.handlers, log.propagate = [terminal, _Latest(marker.with_suffix(".progress"))], False
+    log.handlers, log.propagate = [terminal, _Latest(progress)], False
     # Snakemake deletes a job's own log before a retry, so every attempt also goes to the study's history.
     for path in (log_file, log_file.parents[1] / "history.log"):
         log.addHandler(logging.FileHandler(path, encoding="utf-8", delay=True))
@@ -58,7 +58,7 @@ def _import_quickly(module: str) -> None:
 def _report(error: Exception, job: Job, log: logging.Logger, log_file: Path) -> None:
     """A reader's message, or an unforeseen one, may quote the data. It goes to the terminal, never to a log."""
     foreseen = isinstance(error, UserError | OSError)
-    if foreseen and job.stage != "prepare":
+    if foreseen and not job.stage.startswith("prepare"):
         log.error(explain(error) if isinstance(error, Stopped) else f"FAILED: {explain(error)}")
         return
     log.debug(f"FAILED with {type(error).__name__}; `dpsweep status` shows the message")
@@ -68,27 +68,30 @@ def _report(error: Exception, job: Job, log: logging.Logger, log_file: Path) -> 
         print(f"{job.stage} {job.name}: FAILED: {explain(error)}" + ("" if foreseen else f" (see {log_file})"))
 
 
-def main(marker: Path, log_file: Path) -> int:
-    """Carry out the job that is described beside `marker`."""
-    order = read_json(marker.with_suffix(".json"))
-    job = Job(**order["job"])
-    log, failure = _logger(job, marker, log_file), marker.with_suffix(".failed")
+def main(order_file: Path, log_file: Path) -> int:
+    """A job that leaves its note of progress behind was killed."""
+    order = read_json(order_file)
+    job, root = Job(**order["job"]), Path(order["root"])
+    progress, failure = job.state(root, "progress"), job.state(root, "failure")
+    log = _logger(job, progress, log_file)
     failure.unlink(missing_ok=True)
     try:
+        write_json(progress, {"message": "starting"})
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
         log.debug(f"started on {socket.gethostname()}" + (f" with CUDA_VISIBLE_DEVICES={gpus}" if gpus else ""))
         _import_quickly(job.function.partition(":")[0])
         log.debug(f"ready after {time.time() - psutil.Process().create_time():.2f} s")
-        execute(job, Path(order["root"]))
+        execute(job, root)
         log.debug(f"done after {time.time() - psutil.Process().create_time():.2f} s")
-        marker.touch()
     except KeyboardInterrupt:
         return 130
     except Exception as error:
         with suppress(OSError):
             _report(error, job, log, log_file)
-            failure.write_text(explain(error), encoding="utf-8")
+            write_json(failure, explain(error))
         return 1
+    finally:
+        progress.unlink(missing_ok=True)
     return 0
 
 

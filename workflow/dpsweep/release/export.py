@@ -9,6 +9,7 @@ from dpsweep.errors import UserError
 from dpsweep.files import hash_value, read_json, write_json
 from dpsweep.privacy.ledger import Account, Entry, read_entries, total
 from dpsweep.privacy.statement import Statement, Together
+from dpsweep.provenance import Provenance
 from dpsweep.release.card import model_card
 from dpsweep.release.finished import Finished
 from dpsweep.release.stored import save_model
@@ -21,10 +22,9 @@ _NOT_IN_THE_LEDGER = "This run is not in the ledger on this machine, so runs mad
 def _stated(run: Finished) -> tuple[Statement, Account, list[Entry] | None]:
     """The study's statement and account; under secret randomness also the entries that the statement counted."""
     folder = run.root / "privacy"
-    provenance = run.provenance(folder)
-    digests = provenance["inputs"]["runs"]
+    digests = Provenance.checked(folder).inputs["runs"]
     pairing = next((name for name, runs in digests.items() if run.name in runs), None)
-    if pairing is None or digests[pairing][run.name] != run.provenance(run.folder)["result"]:
+    if pairing is None or digests[pairing][run.name] != Provenance.checked(run.folder).result:
         raise UserError(f"{folder} has no statement for '{run.name}'. Finish the study with `dpsweep run`.")
     statement = Statement.model_validate(read_json(folder / "runs" / f"{run.name}.json"))
     account = Account(**read_json(folder / LOCAL)["accounts"][pairing])
@@ -64,7 +64,7 @@ def export(run: Finished, folder: Path, allow_unprotected: bool) -> Statement:
         write_json(made / "privacy.json", statement.as_json())
         (made / "README.md").write_text(model_card(run, model, statement), encoding="utf-8")
         if voids:
-            key = hash_value(["export", run.provenance(run.folder)["result"]])
+            key = hash_value(["export", Provenance.checked(run.folder).result])
             account.enter(account.entry(key, run.name, people, mechanism=None))
             statement.warnings.append(f"The ledger, {account.folder}, now gives this data no finite epsilon.")
         made.replace(folder.resolve())

@@ -10,6 +10,7 @@ from dpsweep.errors import UserError, suggest
 from dpsweep.files import read_json
 from dpsweep.models.source import ModelSource
 from dpsweep.models.store import Pretrained
+from dpsweep.provenance import Provenance
 from dpsweep.release.model import Model
 from dpsweep.study.model import Compute
 from dpsweep.tasks.split import load_task
@@ -45,20 +46,18 @@ class Finished:
 
     @cached_property
     def record(self) -> RunRecord:
+        Provenance.checked(self.folder)
         return read_run(self.folder)
-
-    def provenance(self, folder: Path) -> dict[str, Any]:
-        if not (folder / "provenance.json").exists():
-            raise UserError(f"{folder} holds no finished result. Finish the study with `dpsweep run`.")
-        return read_json(folder / "provenance.json")
 
     def _input(self, *keys: str) -> Path:
         """A folder that training read, if it is still as it was then."""
-        provenance = self.provenance(self.folder)
-        name, digest = provenance["folders"], provenance["inputs"]
+        provenance = Provenance.checked(self.folder)
+        name: Any
+        digest: Any
+        name, digest = provenance.folders, provenance.inputs
         for key in keys:
             name, digest = name[key], digest[key]
-        if self.provenance(self.root / name)["result"] != digest:
+        if Provenance.checked(self.root / name).result != digest:
             raise UserError(f"{self.root / name} has changed since '{self.name}' was trained. Run the study again.")
         return self.root / name
 
@@ -78,7 +77,7 @@ class Finished:
             raise UserError(f"'{self.name}' diverged, and left no model. Choose a selected run from runs.csv.")
         if (self.folder / DROPPED).exists():
             raise UserError(f"'{self.name}' was not selected, and its weights were dropped. Choose one that was.")
-        task, named = load_task(self.record.kind, self.train), self.provenance(self.train)["settings"]["columns"]
+        task, named = load_task(self.record.kind, self.train), Provenance.checked(self.train).settings["columns"]
         network = trained_network(self.pretrained, task, self.folder)
         columns = {role: name for role, name in named.items() if role in inputs_of(self.record.kind)}
         return Model(self.record.kind, task, self.record.settings, columns, Tokenizer(self.pretrained.folder), network)

@@ -12,8 +12,9 @@ import transformers
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from dpsweep.files import required, write_json
+from dpsweep.files import write_json
 from dpsweep.models.convert import our_name
+from dpsweep.provenance import required
 from dpsweep.release.model import Model
 
 _WEIGHTS, _HEAD = "model.safetensors", "head"

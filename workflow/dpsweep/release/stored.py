@@ -7,11 +7,12 @@ from pathlib import Path
 from safetensors.torch import load_file, save_file
 
 from dpsweep.errors import UserError
-from dpsweep.files import read_json, required, write_json
+from dpsweep.files import read_json, write_json
 from dpsweep.models.architecture import Architecture
 from dpsweep.models.encoder import Encoder
 from dpsweep.models.network import Network
 from dpsweep.models.store import Pretrained
+from dpsweep.provenance import required
 from dpsweep.release.model import Model
 from dpsweep.study.settings import Training, Windows
 from dpsweep.tasks.split import KINDS

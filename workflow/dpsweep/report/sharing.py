@@ -9,6 +9,7 @@ import pandas as pd
 
 from dpsweep.errors import UserError
 from dpsweep.files import read_json, write_json
+from dpsweep.provenance import Provenance
 from dpsweep.report.figures import plot
 from dpsweep.report.formats import write_csv
 from dpsweep.report.page import write_page
@@ -38,6 +39,8 @@ def write_shared_copy(results: Path, folder: Path, min_count: int) -> pd.DataFra
     """Returns what was suppressed. No file is copied: all are made anew from the suppressed tidy tables."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} is not an empty folder, and sharing never overwrites. Name a new one.")
+    if (made_from := Provenance.read(results / "tables")) and (damaged := made_from.damaged(results / "tables")):
+        raise UserError(f"{results / 'tables' / damaged} is damaged, or was edited. Run `dpsweep redraw` first.")
     tables = suppressed_tables(results / "tables", min_count)
     folder.mkdir(parents=True, exist_ok=True)
     # Made aside first, so that a failure leaves nothing which looks complete.

@@ -8,6 +8,7 @@ from typing import Any
 
 from dpsweep.study.settings import StatedTraining, Training, top_layers
 
+# These two are part of a run's settings: with other values, finished secret runs would no longer be recognised.
 _HEAD_STEPS = 100
 _HEAD_MOMENTUM = 0.6
 # AdamW's learning rate with privacy, and without.

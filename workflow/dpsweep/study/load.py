@@ -1,6 +1,7 @@
 """From a file name to a validated study, or to a message that says what to change."""
 
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +31,18 @@ def find_study(name: str) -> Path:
     raise UserError(f"'{name}' is neither a file nor a shipped study. {suggest(name, [*shipped, *nearby])}")
 
 
-def load_study(path: Path, overrides: dict[str, Any] | None = None) -> tuple[Study, Document]:
+def load_study(
+    path: Path, overrides: dict[str, Any] | None = None, folder: Path | None = None, beside_other_keys: bool = False
+) -> tuple[Study, Document]:
+    """Paths in it start from `folder`, by default its own. Another workflow may keep keys of its own beside ours."""
     document = Document(path)
     values = _merge(document.read(), overrides or {})
+    if beside_other_keys:  # A key that is nearly one of ours is more likely a slip, and is refused.
+        values = {
+            key: value for key, value in values.items() if get_close_matches(key, Study.model_fields, cutoff=0.85)
+        }
     try:
-        return Study.model_validate(values, context={"folder": path.resolve().parent}), document
+        return Study.model_validate(values, context={"folder": folder or path.resolve().parent}), document
     except ValidationError as error:
         problems = [_describe(document, problem) for problem in error.errors()]
         raise UserError("\n".join(problems[:20])) from None

@@ -10,6 +10,8 @@ from typing import Any, Self
 import numpy as np
 from safetensors.numpy import load_file, save
 
+from dpsweep.provenance import required
+
 FILE_NAME = "inputs.safetensors"
 
 
@@ -71,7 +73,7 @@ class Inputs:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(**load_file(folder / FILE_NAME))
+        return cls(**load_file(required(folder / FILE_NAME)))
 
     def save(self, folder: Path) -> None:
         (folder / FILE_NAME).write_bytes(save({each.name: getattr(self, each.name) for each in fields(self)}))

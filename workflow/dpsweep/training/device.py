@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import logging
 import os
 import platform
 import tempfile
@@ -9,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from getpass import getuser
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 from dpsweep.errors import UserError
 from dpsweep.study.model import Compute
 
+_log = logging.getLogger("dpsweep")
 Result = TypeVar("Result")
 MICRO_BATCH_TOKENS = {"cpu": 1536, "cuda": 16384}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -75,12 +76,15 @@ class Runtime:
 @contextmanager
 def _free_gpu() -> Iterator[torch.device]:
     """A visible GPU that no other job of this user holds. Snakemake counts GPUs but does not assign them."""
-    for index in itertools.cycle(range(torch.cuda.device_count())):
+    cards = torch.cuda.device_count()
+    for tried, index in enumerate(itertools.cycle(range(cards)), start=1):
         card = torch.cuda.get_device_properties(index).uuid
-        lock = FileLock(Path(tempfile.gettempdir()) / f"dpsweep-{getuser()}-{card}.lock")
+        lock = FileLock(Path(tempfile.gettempdir()) / f"dpsweep-{os.getuid()}-{card}.lock")
         try:
             held = lock.acquire(blocking=False)
         except Timeout:
+            if tried == cards:
+                _log.info(f"waiting for a GPU: other jobs of yours hold all {cards}")
             time.sleep(0.5)
             continue
         with held, torch.cuda.device(index):

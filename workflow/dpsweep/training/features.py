@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from dpsweep.code_digest import code_digest
-from dpsweep.files import atomic, hash_file, hash_value
+from dpsweep.files import hash_file, hash_value, is_intact, sealed
 from dpsweep.gradients.segments import to_device
 from dpsweep.lease import lease
 from dpsweep.models.network import Network
@@ -42,7 +42,12 @@ class Feed:
         if not network.cut:  # The embeddings alone cost less to compute than to read.
             return cls(inputs, runtime)
         bounds, shape = feature_bounds(inputs, network), network.encoder.shape
-        model = [pretrained.description, code_digest("dpsweep.models.network"), network.cut, network.frozen_pooling]
+        model = [
+            pretrained.description,
+            code_digest("dpsweep.models.network.Network"),
+            network.cut,
+            network.frozen_pooling,
+        ]
         key = hash_value([hash_file(folder / FILE_NAME), model, runtime.precision])
         path = compute.cache_dir / "features" / f"{key}.float32"
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -50,7 +55,8 @@ class Feed:
         with lease(path.with_suffix(".lease")):
             for abandoned in path.parent.glob(f".{path.name}.*"):
                 abandoned.unlink()
-            if not (path.exists() and path.stat().st_size == size):
+            if not is_intact(path):
+                path.unlink(missing_ok=True)
                 if not _has_room(path.parent, size, compute.feature_cache_gb * 1e9):
                     _log.info(f"no room for {size / 1e9:.2g} GB in {path.parent}: frozen layers are recomputed")
                     return cls(inputs, runtime)
@@ -86,7 +92,7 @@ def _has_room(folder: Path, size: int, limit: float) -> bool:
 
 def _write(path: Path, size: int, inputs: Inputs, bounds: np.ndarray, network: Network, runtime: Runtime) -> None:
     progress, done = Progress("caching frozen layers: input", len(inputs), whole_job=False), 0
-    with atomic(path) as temporary:
+    with sealed(path) as temporary:
         temporary.touch(mode=0o600)
         with temporary.open("r+b") as file:
             file.truncate(size)

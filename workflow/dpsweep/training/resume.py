@@ -10,7 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from dpsweep.files import atomic
+from dpsweep.files import sealed
 from dpsweep.training.trainer import Trainer
 
 
@@ -30,7 +30,7 @@ def save_state(path: Path, trainer: Trainer, history: History, best: dict[str, T
     tensors |= {f"best/{name}": value for name, value in best.items()}
     tensors |= {f"moments/{index}": each.flat for index, each in enumerate(trainer.optimizer.moments)}
     metadata = {"step": str(trainer.step), "history": json.dumps(vars(history))}
-    with atomic(path) as temporary:
+    with sealed(path) as temporary:
         save_file({name: value.detach().cpu() for name, value in tensors.items()}, temporary, metadata)
         temporary.chmod(0o600)
 

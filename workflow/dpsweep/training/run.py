@@ -10,6 +10,7 @@ from dpsweep.privacy.plan import PrivacyPlan
 from dpsweep.study.settings import Training
 
 GUARANTEE = "guarantee.json"
+KEY = ".secret-key"
 RESUME = "resume.safetensors"
 DROPPED = "weights-dropped"
 LOCAL = "local.json"

@@ -3,23 +3,22 @@
 from pathlib import Path
 
 from dpsweep.errors import UserError
-from dpsweep.files import atomic
+from dpsweep.files import is_intact, sealed
 from dpsweep.randomness import Randomness, SecretRandomness
+from dpsweep.training.run import KEY
 
-KEY = ".secret-key"
 _CIPHER = "aes-"
 
 
 def kept_secret(workspace: Path) -> Randomness:
     """Saved before its first use: after any kill the run draws the same noise, and so spends nothing more."""
     if not (workspace / KEY).exists():
-        with atomic(workspace / KEY) as temporary:
+        with sealed(workspace / KEY) as temporary:
             temporary.touch(mode=0o600)
             temporary.write_bytes(Randomness.secret().key)
-    key = (workspace / KEY).read_bytes()
-    if len(key) != 32:
-        raise UserError(f"{workspace / KEY} is damaged. Delete that folder to train this run anew.")
-    return SecretRandomness(key)
+    if not is_intact(workspace / KEY):
+        raise UserError(f"{workspace / KEY} is damaged. Delete that folder to start anew, at the cost of its budget.")
+    return SecretRandomness((workspace / KEY).read_bytes())
 
 
 def ledger_id(randomness: Randomness) -> str:

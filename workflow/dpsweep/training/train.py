@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from pydantic import BaseModel
 from safetensors.numpy import save_file
 
 from dpsweep.files import read_json, write_json
@@ -24,94 +25,114 @@ from dpsweep.training.loop import Loop
 from dpsweep.training.pooling import pool
 from dpsweep.training.rates import automatic_rate, name_pace
 from dpsweep.training.schedule import checkpoint_steps, evaluation_steps, total_steps
-from dpsweep.training.secret import KEY, kept_secret, ledger_id
+from dpsweep.training.secret import kept_secret, ledger_id
 from dpsweep.training.start import centre, embedded_names
 from dpsweep.training.trainer import Trainer
 
 _log = logging.getLogger("dpsweep")
 
 
-def train(
-    *,
-    kind: str,
-    strategy: str,
-    seed: int,
-    variants: dict[str, StatedTraining],
-    unit: str,
-    source: ModelSource,
-    compute: Compute,
-    model: Path,
-    data: dict[str, Path],
-    encoded: dict[str, Path],
-    plans: dict[str, Path],
-    out: Path,
-    choice: run.Choice | None = None,
-    tuned: Path | None = None,
-    metric: str | None = None,
-    checkpoints: tuple[int, int] | None = None,
-    curve_layer: int = 0,
-    curve_corpus: Path | None = None,
-    alignment: Alignment | None = None,
-    alignment_corpus: Path | None = None,
-    shown_metric: str | None = None,
-    account: Account | None = None,
-    name: str = "",
-) -> str:
-    """Train one run with `choice`, or with the one in `tuned`. `out` may hold an interrupted attempt.
+class RunSettings(BaseModel):
+    """A run has its own `choice`, or takes that of `Folders.tuned`. `metric` chooses the best step.
 
-    `plans` holds the privacy plan of each variant, and is empty without privacy.
-    `checkpoints` is how many to keep and how many steps apart. Sentences of `curve_corpus` are pooled at every
-    evaluation. `metric` chooses the best step, and `shown_metric` is only printed. With secret randomness, the run
-    is charged to `account` under `name`.
+    `checkpoints` is how many to keep and how many steps apart.
     """
-    if choice is None:
-        assert tuned is not None
-        choice = run.Choice(**read_json(tuned / "choice.json"))
-    task = load_task(kind, data["train"])
-    owners = Split.load(task, data["train"]).records(unit)
-    settings = for_records(variants[choice.variant], int(owners.max()) + 1)
-    validation, pretrained = Split.load(task, data["validation"]), Pretrained(model, source, compute.cache_dir)
-    guarantee = run.Guarantee(**read_json(plans[choice.variant] / run.GUARANTEE)) if plans else None
-    state = out / run.RESUME
-    with open_runtime(compute, settings.precision) as runtime:
-        network = pretrained.network(task, strategy, settings, seed).to(runtime.device)
-        feeds = {split: Feed.open(encoded[split], network, pretrained, runtime, compute) for split in encoded}
-        records = Records.of(feeds["train"].inputs, owners)
-        plan = guarantee.plan if guarantee else None
-        randomness, entry = Randomness.seeded(seed), None
-        if guarantee and guarantee.randomness == "secret":
-            assert account is not None
-            randomness = kept_secret(out)
-            entry = ledger_id(randomness)
-            account.charge(account.entry(entry, name, account.marks(data["train"]), guarantee.plan.mechanism))
-        if settings.centring and not state.exists():
+
+    kind: str
+    strategy: str
+    seed: int
+    unit: str
+    variants: dict[str, StatedTraining]
+    choice: run.Choice | None = None
+    metric: str | None = None
+    checkpoints: tuple[int, int] | None = None
+    curve_layer: int = 0
+    alignment: Alignment | None = None
+
+
+class Folders(BaseModel):
+    """`plans` holds the privacy plan of each variant, and is empty without privacy.
+
+    Sentences of `curve_corpus` are pooled at every validation.
+    """
+
+    model: Path
+    data: dict[str, Path]
+    encoded: dict[str, Path]
+    plans: dict[str, Path]
+    tuned: Path | None = None
+    curve_corpus: Path | None = None
+    alignment_corpus: Path | None = None
+
+
+class Local(BaseModel):
+    """`shown_metric` is only printed. With secret randomness, the run is charged to `account` under `name`."""
+
+    source: ModelSource
+    compute: Compute
+    shown_metric: str | None = None
+    account: Account | None = None
+    name: str = ""
+
+
+def _randomness(
+    guarantee: run.Guarantee | None, seed: int, local: Local, train: Path, out: Path
+) -> tuple[Randomness, str | None]:
+    """With its id in the ledger, if it is secret. It is charged before its first use."""
+    if guarantee is None or guarantee.randomness != "secret":
+        return Randomness.seeded(seed), None
+    account, randomness = local.account, kept_secret(out)
+    assert account is not None
+    entry = ledger_id(randomness)
+    account.charge(account.entry(entry, local.name, account.marks(train), guarantee.plan.mechanism))
+    return randomness, entry
+
+
+def train(*, settings: RunSettings, inputs: Folders, local: Local, out: Path) -> str:
+    """`out` may hold an interrupted attempt."""
+    kind, strategy, seed, compute = settings.kind, settings.strategy, settings.seed, local.compute
+    choice = run.Choice(**read_json(inputs.tuned / "choice.json")) if inputs.tuned else settings.choice
+    assert choice is not None
+    task, state = load_task(kind, inputs.data["train"]), out / run.RESUME
+    owners = Split.load(task, inputs.data["train"]).records(settings.unit)
+    training = for_records(settings.variants[choice.variant], int(owners.max()) + 1)
+    validation = Split.load(task, inputs.data["validation"])
+    pretrained = Pretrained(inputs.model, local.source, compute.cache_dir)
+    guarantee = run.Guarantee(**read_json(inputs.plans[choice.variant] / run.GUARANTEE)) if inputs.plans else None
+    with open_runtime(compute, training.precision) as runtime:
+        network = pretrained.network(task, strategy, training, seed).to(runtime.device)
+        feeds = {
+            split: Feed.open(each, network, pretrained, runtime, compute) for split, each in inputs.encoded.items()
+        }
+        records, plan = Records.of(feeds["train"].inputs, owners), guarantee.plan if guarantee else None
+        randomness, entry = _randomness(guarantee, seed, local, inputs.data["train"], out)
+        if training.centring and not state.exists():
             centre(network, feeds["train"], records, plan, randomness)
         if network.names is not None and not state.exists():
-            names = embedded_names(network, task.labels, Tokenizer(model), settings.max_length, runtime)
+            names = embedded_names(network, task.labels, Tokenizer(inputs.model), training.max_length, runtime)
             network.names.describe(names, name_pace(kind, task.outputs, plan))
-        rate = choice.learning_rate
+        rate, aligner = choice.learning_rate, None
         if rate == "auto":
-            rate = automatic_rate(settings, kind, strategy, task.outputs, total_steps(settings, len(records)), plan)
-        aligner = (
-            Aligner(network, alignment_corpus, alignment, runtime, seed) if alignment and alignment_corpus else None
-        )
-        trainer = Trainer(network, feeds["train"], records, settings, rate, plan, randomness, aligner)
-        evaluations = evaluation_steps(settings, len(records), trainer.steps)
-        kept = checkpoint_steps(*checkpoints, trainer.steps) if checkpoints else []
+            rate = automatic_rate(training, kind, strategy, task.outputs, total_steps(training, len(records)), plan)
+        if settings.alignment and inputs.alignment_corpus:
+            aligner = Aligner(network, inputs.alignment_corpus, settings.alignment, runtime, seed)
+        trainer = Trainer(network, feeds["train"], records, training, rate, plan, randomness, aligner)
+        evaluations = evaluation_steps(training, len(records), trainer.steps)
+        kept = checkpoint_steps(*settings.checkpoints, trainer.steps) if settings.checkpoints else []
 
         def after_step(step: int) -> None:
             if step in kept:
                 save_trained(network, run.checkpoint_file(out, step))
-            if curve_corpus and (step == 0 or step in evaluations):
-                pooled, _ = pool(network.encoder, Inputs.load(curve_corpus), [curve_layer], runtime)
-                save_file({str(curve_layer): pooled[curve_layer]}, run.pooled_file(out, step))
+            if inputs.curve_corpus and (step == 0 or step in evaluations):
+                pooled, _ = pool(network.encoder, Inputs.load(inputs.curve_corpus), [settings.curve_layer], runtime)
+                save_file({str(layer): each for layer, each in pooled.items()}, run.pooled_file(out, step))
 
-        metric, minutes = selection_metric(task, metric or shown_metric), compute.save_every_minutes
+        metric, minutes = selection_metric(task, settings.metric or local.shown_metric), compute.save_every_minutes
         loop = Loop(trainer, validation, feeds["validation"], evaluations, metric, state, minutes, after_step)
         if done := loop.run():
             save_trained(network, out / run.WEIGHTS)
             loop.predictions().to_parquet(out / run.PREDICTIONS)
-        epochs = trainer.step * settings.batch_size / len(records)
+        epochs = trainer.step * training.batch_size / len(records)
         record = run.RunRecord(
             learning_rate=rate,
             variant=choice.variant,
@@ -119,7 +140,7 @@ def train(
             kind=kind,
             strategy=strategy,
             seed=seed,
-            settings=settings,
+            settings=training,
             guarantee=guarantee,
             ledger_id=entry,
             records=len(records),
@@ -132,7 +153,5 @@ def train(
             device=runtime.name,
         )
     write_json(out / run.RECORD, record.model_dump(mode="json"))
-    for file in (state, out / KEY):  # In this order: saved state must never meet another key.
-        file.unlink(missing_ok=True)
     _log.info(f"validation {metric} {record.kept_scores[MEAN][metric]:.3f}" if done else "diverged")
     return record.device

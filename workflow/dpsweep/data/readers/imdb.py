@@ -6,10 +6,11 @@ import tarfile
 from itertools import starmap
 from pathlib import Path
 
-from dpsweep.data.content import check_size, once_per_version, open_content
+from dpsweep.data.content import check_size, open_content
 from dpsweep.data.readers.table import Row, Table
 from dpsweep.data.readers.text import find_encoding, tidy
 from dpsweep.errors import UserError
+from dpsweep.files import once_per_version
 
 REVIEW = re.compile(r"(?:^|/)((?:train|test)/(?:neg|pos)/\d+_\d+\.txt)$")
 

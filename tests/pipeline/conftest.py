@@ -1,0 +1,24 @@
+import shutil
+
+import pytest
+
+from dpsweep import code_digest
+
+
+@pytest.fixture
+def edit_code(tmp_path, monkeypatch):
+    """Edits a copy of the package, from which the digests are then taken."""
+    copy = shutil.copytree(code_digest.PACKAGE, tmp_path / "code", ignore=shutil.ignore_patterns("*.pyc", "sample"))
+    monkeypatch.setattr(code_digest, "PACKAGE", copy)
+    monkeypatch.setattr("dpsweep.pipeline.stages.PACKAGE", copy)
+
+    def forget():
+        for remembering in (code_digest.code_digest, code_digest._parse):
+            remembering.cache_clear()
+
+    def edit(file, addition="CHANGED = True"):
+        (copy / file).write_text(f"{(copy / file).read_text()}\n{addition}\n")
+        forget()
+
+    yield edit
+    forget()

@@ -1,0 +1,89 @@
+"""What `dpsweep run` and `fetch` do."""
+
+import subprocess
+from pathlib import Path
+
+from dpsweep.errors import UserError
+from dpsweep.files import usable_folder
+from dpsweep.pipeline.command import Command
+from dpsweep.pipeline.config import save_launch
+from dpsweep.pipeline.execute import execute
+from dpsweep.pipeline.graph import Graph
+from dpsweep.pipeline.locking import lock_results
+from dpsweep.pipeline.preflight import Preflight
+from dpsweep.pipeline.reasons import CODE_CHANGED
+from dpsweep.provenance import amend
+
+# With one of these, Snakemake only reports.
+_REPORTING = ("dryrun", "dag", "rulegraph", "filegraph", "lint", "summary", "detailed_summary", "list_rules")
+_SET_BY_US = {"--config", "-C", "--configfile", "--configfiles", "--directory", "-d", "--snakefile", "-s"}
+
+
+def run_study(graph: Graph, profile: str, options: list[str], smoke: bool = False, keep: bool = False) -> int | None:
+    """Returns the exit status if it failed, or if Snakemake only reported."""
+    if ours := sorted(_SET_BY_US & {option.partition("=")[0] for option in options}):
+        raise UserError(f"`dpsweep run` sets {ours[0]} itself. Put settings in the study file.")
+    command = Command(graph, profile, options)
+    if any(getattr(command.parsed, name) for name in _REPORTING):
+        config = {"study": graph.document.path, "data_dir": graph.study.data_folder, "retrain": graph.retrain}
+        return subprocess.run(command.line(**config), check=False).returncode
+    if command.parsed.report and graph.pending():
+        raise UserError("With --report, Snakemake runs nothing. Finish the study without it first.")
+    if smoke:
+        if not _run(Command(Graph(graph.study, graph.document, smoke=True), profile, options), bool(options)):
+            return 1
+        print("The smoke test passed. Starting the study.", flush=True)
+    return None if _run(command, bool(options), keep) else 1
+
+
+def keep_finished(graph: Graph, root: Path) -> int:
+    """Let the runs stay for which only the code differs, until it changes again. Returns how many there are."""
+    older = [graph.jobs[folder] for folder, reason in graph.pending(root).items() if reason == CODE_CHANGED]
+    for job in older:
+        if job.stage in ("train", "evaluate"):
+            amend(root / job.folder, kept_for=job.code)
+    return sum(job.stage == "train" for job in older)
+
+
+def _run(command: Command, has_options: bool, keep: bool = False) -> bool:
+    graph, memory_mb = command.graph, {}
+    with lock_results(graph.root, graph.private):
+        if keep:
+            print(f"Keeping {keep_finished(graph, graph.root):,} runs that older code made.")
+        forced = command.parsed.forceall or "train" in (command.parsed.forcerun or ())
+        if pending := graph.pending():
+            memory_mb = _check(graph, pending).estimates.memory_mb
+            due = [graph.jobs[folder].stage for folder in graph.pending()]
+            print(f"{len(due):,} jobs to run, {due.count('train'):,} of them training", flush=True)
+        else:
+            print(f"{graph.root.name}: everything is up to date.")
+        if forced and any(job.charged for job in graph.jobs.values()):
+            outcome = "are trained again, and spend their budget again" if graph.retrain else "need --retrain as well"
+            print(f"Note: finished secret runs that are forced {outcome}.", flush=True)
+        return not (pending or has_options) or command.run_to_the_end(save_launch(graph, memory_mb))
+
+
+def _check(graph: Graph, pending: dict[str, str]) -> Preflight:
+    print(f"{graph.root.name}: checking data, models and budgets", flush=True)
+    usable_folder(graph.study.compute.cache_dir, "HOME or DPSWEEP_CACHE_DIR")
+    if any(job.charged for job in graph.jobs.values()):
+        usable_folder(graph.study.compute.ledger_dir.parent, "HOME or DPSWEEP_LEDGER_DIR")
+    preflight = Preflight(graph, pending, rehearse=False)
+    preflight.run()
+    for line in (*preflight.totals, *(f"Note: {remark}" for remark in preflight.remarks)):
+        print(line)
+    if refusal := preflight.estimates.over_quota() or preflight.estimates.over_free_space():
+        raise UserError(refusal)
+    return preflight
+
+
+def fetch_study(graph: Graph) -> None:
+    from dpsweep.models.store import Pretrained
+
+    with lock_results(graph.root, graph.private):
+        for job in graph.jobs.values():
+            if job.stage.startswith(("prepare", "fetch")):
+                print(job.folder, flush=True)
+                execute(job, graph.root)
+        for each in graph.setups:
+            Pretrained(graph.root / each.fetched, each.source, graph.study.compute.cache_dir).weights_file()

@@ -1,0 +1,154 @@
+"""One task with one model: its data, its settings for each stage, and the folders of its results."""
+
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Any, Self
+
+from dpsweep.data.columns import plain
+from dpsweep.data.corpus_sources import CorpusSource
+from dpsweep.errors import UserError, suggest
+from dpsweep.files import hash_value
+from dpsweep.pipeline.sources import corpus_source, model_content, model_source, task_sources
+from dpsweep.privacy.ledger import Account
+from dpsweep.study.automatic import for_strategy
+from dpsweep.study.checks import check_pairing, check_release
+from dpsweep.study.document import Document, KeyPath
+from dpsweep.study.grid import Cell, Pairing
+from dpsweep.study.model import BILSTM, Study
+from dpsweep.study.names import slug
+from dpsweep.study.settings import Corpus, StatedTraining
+
+# Marks a secret run whose training rows `limit` chose by record, which the first release could not.
+BY_RECORD = {"limit_by": "record"}
+_IN_THE_PLAN = {"epochs", "steps", "batch_size", "clip_norm", "centring"}
+
+
+class Setup:
+    """`earlier` are those that the study lists before it. Folders are given from the results folder."""
+
+    def __init__(self, study: Study, document: Document, cells: list[Cell], earlier: list[Self]) -> None:
+        self.study, self.document, self.cells = study, document, cells
+        self.pairing: Pairing = cells[0].pairing
+        self.name, self.settings, task = self.pairing.name, self.pairing.settings, self.pairing.task
+        self.sources = task_sources(task, self.pairing.task_keys, document)
+        self.strategies = list(dict.fromkeys(cell.strategy for cell in cells))
+        check_pairing(self.pairing, self.sources.kind, self.strategies, document)
+        if task.release:
+            check_release(self.pairing, cells, self.sources.splits, document)
+        self.source = model_source(self.pairing.model, study.data_folder)
+        self.unit = self.settings.privacy.unit or ("group" if "group" in task.columns else "example")
+        self.privacy = self.settings.privacy.model_copy(update={"unit": self.unit})
+        try:
+            self.model_content = model_content(self.source)
+        except UserError as error:
+            raise document.error(self.pairing.model_keys, str(error)) from None
+        self.fetched = f"models/{slug(Path(self.source.name).name)}-{hash_value(self.model_content)[:8]}"
+        self.public = self._public_task(earlier) if task.warm_start else None
+        self.corpora = dict(self._corpora())
+        self.data = {split: f"data/{slug(task.name)}/{split}" for split in self.sources.splits}
+        self.runs = {run.name: f"runs/{run.name}/train" for cell in cells for run in cell.runs}
+        self.noisy_scores = f"runs/{next(iter(self.runs))}/noisy_scores" if task.release else None
+        self.plans = {
+            (cell.name, variant): self._plan_folder(cell, variant)
+            for cell, variant in product(cells, self.pairing.trainings)
+            if cell.budget.private
+        }
+
+    def keys_of(self, *keys: str | int) -> KeyPath:
+        return self.pairing.keys_of(self.document, *keys)
+
+    @cached_property
+    def trainings(self) -> dict[str, dict[str, StatedTraining]]:
+        """By strategy and variant. The model at epsilon 0 is read as `head` would."""
+        kind, bilstm, stated = self.sources.kind, self.pairing.model.name == BILSTM, self.pairing.trainings
+        return {
+            strategy: {name: for_strategy(each, kind, strategy, bilstm) for name, each in stated.items()}
+            for strategy in (*self.strategies, "head")
+        }
+
+    def in_the_plan(self, cell: Cell, variant: str) -> dict[str, Any]:
+        return self.trainings[cell.strategy][variant].model_dump(include=_IN_THE_PLAN)
+
+    def _plan_folder(self, cell: Cell, variant: str) -> str:
+        """Strategies share a plan, unless the settings mean something else for one of them."""
+        shared = self.in_the_plan(cell, variant) == self.pairing.trainings[variant].model_dump(include=_IN_THE_PLAN)
+        return f"plans/{f'{self.name}_{cell.budget.name}' if shared else cell.name}{suffix(variant)}"
+
+    def charges(self, cell: Cell) -> bool:
+        return cell.budget.private and self.privacy.randomness == "secret"
+
+    @property
+    def own_data(self) -> bool:
+        return any(source.dataset is None for sources in self.sources.splits.values() for source in sources)
+
+    @property
+    def has_references(self) -> bool:
+        return self.settings.references and self.sources.kind != "qa"
+
+    @property
+    def limit_by(self) -> str | None:
+        """How `limit` chooses among training rows of the user's own. The catalog's are public, and never change."""
+        own = any(source.dataset is None for source in self.sources.splits["train"])
+        return self.pairing.task.limit_by if own and "train" in self.pairing.task.limit else None
+
+    @cached_property
+    def account(self) -> Account:
+        privacy = self.privacy
+        places = [source.hub.repository if source.hub else source.path for source in self.sources.splits["train"]]
+        return Account(
+            folder=self.study.compute.ledger_dir,
+            study=self.study.name,
+            names=[str(place) for place in places if place] + [f"name:{privacy.data_set}"] * bool(privacy.data_set),
+            unit=f"group '{plain(self.pairing.task.columns['group'])}'" if self.unit == "group" else self.unit,
+            delta=privacy.delta,
+            total_epsilon=privacy.total_epsilon,
+        )
+
+    @property
+    def analysed(self) -> dict[str, str]:
+        """The encoded corpora on which compression is measured, by their names."""
+        corpora = self.settings.compression.corpora or [] if self.settings.compression else []
+        return {corpus.name: f"encoded/{self.name}/corpus-{slug(corpus.name)}" for corpus in corpora}
+
+    def _corpora(self) -> list[tuple[str, CorpusSource]]:
+        """Each after the last part of its folder."""
+        settings, named = self.settings, dict[str, tuple[Corpus, KeyPath]]()
+        for index, corpus in enumerate(settings.compression.corpora or () if settings.compression else ()):
+            named[f"corpus-{slug(corpus.name)}"] = corpus, ("compression", "corpora", index)
+        if settings.retrieval_curve:
+            named["curve"] = settings.retrieval_curve.corpus, ("retrieval_curve", "corpus")
+        if settings.alignment:
+            named["alignment"] = settings.alignment.corpus, ("alignment", "corpus")
+        train = self.sources.splits["train"]
+        return [
+            (part, corpus_source(corpus, train, self.keys_of(*keys), self.document))
+            for part, (corpus, keys) in named.items()
+        ]
+
+    def _public_task(self, earlier: list[Self]) -> Self:
+        """The same model on the task that `warm_start` names."""
+        task, model = self.pairing.task, self.pairing.model
+        others = [each for each in earlier if each.pairing.task is not task]
+        named = [each for each in others if each.pairing.task.name == task.warm_start]
+        public = next((each for each in named if each.fetched == self.fetched), None)
+        if not named:
+            problem = f"no earlier task is named '{task.warm_start}'. List the public task first."
+            if others:
+                problem += f" {suggest(str(task.warm_start), [each.pairing.task.name for each in others])}"
+        elif public is None:
+            problem = f"'{task.warm_start}' does not train '{model.display_name}'. Give both tasks that model."
+        elif public.public:
+            problem = f"'{task.warm_start}' has a warm start of its own. Start from one public task."
+        elif len(public.cells) > 1 or public.cells[0].budget.private:
+            problem = f"'{task.warm_start}' is public, so give it one strategy and 'epsilons: [inf]'."
+        elif model.name == BILSTM or public.strategies == ["lstm-head"]:
+            problem = "a BiLSTM cannot be carried over. Choose another model or strategy."
+        else:
+            return public
+        raise self.document.error((*self.pairing.task_keys, "warm_start"), problem)
+
+
+def suffix(variant: str) -> str:
+    """What a variant adds to a name."""
+    return f"_{slug(variant)}" if variant else ""

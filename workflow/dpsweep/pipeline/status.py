@@ -1,0 +1,61 @@
+"""Which jobs are done, running and failed, and the time left."""
+
+import time
+from collections import Counter, defaultdict
+from statistics import median
+
+from dpsweep.files import read_json
+from dpsweep.lease import is_held
+from dpsweep.pipeline.graph import Graph
+from dpsweep.pipeline.job import Job
+from dpsweep.progress import duration
+from dpsweep.provenance import Provenance
+
+STATES = ("done", "running", "failed", "waiting")
+
+
+class Status:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.root, pending = graph, graph.root, graph.pending()
+        self.states = {folder: self._state(job) if folder in pending else "done" for folder, job in graph.jobs.items()}
+
+    def _state(self, job: Job) -> str:
+        if is_held(job.state(self.root, "leases")):
+            return "running"
+        return "failed" if job.state(self.root, "failure").exists() else "waiting"
+
+    def jobs(self, state: str) -> list[Job]:
+        return [self.graph.jobs[folder] for folder, each in self.states.items() if each == state]
+
+    def cause(self, job: Job) -> str:
+        return read_json(job.state(self.root, "failure"))
+
+    def latest(self, job: Job) -> dict[str, object]:
+        try:
+            return read_json(job.state(self.root, "progress"))
+        except FileNotFoundError:
+            return {"message": "starting"}
+
+    def seconds_left(self) -> float | None:
+        """Each job is taken to last as long as a typical one of its stage: the first may also fill the cache."""
+        lengths: dict[str, list[float]] = defaultdict(list)
+        for job in self.jobs("done"):
+            if made := Provenance.read(self.root / job.folder):
+                lengths[job.stage].append(made.seconds)
+        running, unknown, left = self.jobs("running"), self.jobs("waiting"), 0.0
+        for job in running:
+            match self.latest(job):
+                case {"started": float(started), "expected_end": float(end)}:
+                    lengths[job.stage].append(end - started)
+                    left += max(end - time.time(), 0)
+                case _:
+                    unknown.append(job)
+        if any(job.stage == "train" for job in unknown) and not lengths["train"]:
+            return None
+        left += sum(median(lengths[job.stage] or [0]) for job in unknown)
+        return left / max(len(running), 1)
+
+    def summary(self) -> str:
+        counts, left = Counter(self.states.values()), self.seconds_left()
+        line = ", ".join(f"{counts[state]:,} {state}" for state in STATES if counts[state])
+        return f"Jobs: {line}" + (f"; about {duration(left)} left" if left else "")

@@ -1,0 +1,129 @@
+"""The folders of the results, and the input functions. A function gives None for an input that the study lacks."""
+
+from dpsweep.pipeline.job import PAGE
+from dpsweep.pipeline.setup import suffix
+from dpsweep.pipeline.stages import audited_variant
+from dpsweep.pipeline.sweep import CELL_NAME, RUN_NAME
+from dpsweep.report.attachments import attachments
+from dpsweep.study.load import workflow_root
+from dpsweep.study.model import BILSTM
+from dpsweep.study.names import slug
+
+ALONE = len(workflow.included_stack) == 2
+ENVIRONMENT = workflow_root() / "envs" / "environment.yaml"
+
+TRAINING_DATA = "data/{task}/train"
+CELL = "cells/" + CELL_NAME
+RUN = "runs/" + RUN_NAME
+SELECTED_RUN = "runs/{run}"
+RESULT_FILE = (
+    "(?:baselines|cells|corpora|data|encoded|figures|models|plans|privacy|references|release|runs|tables|warm)"
+    r"/.+(?<!/provenance\.json)"
+)
+
+
+def everything(wildcards):
+    pruned = [f"cells/{cell.name}/prune" for cell in sweep.cells if sweep.study.compute.drop_unselected_weights]
+    records = [launch.path(folder) for folder in (PAGE, *pruned, *sweep.releases)]
+    # No executor is set while Snakemake writes its own report.
+    attached = attachments(launch.root) if workflow.executor_plugin is None else []
+    return records + [report(path, category=category) for category, path in attached]
+
+
+def pretrained_model(wildcards):
+    return sweep.setup(wildcards).fetched
+
+
+def start_model(wildcards):
+    return "warm/{task}_{model}" if sweep.setup(wildcards).public else pretrained_model
+
+
+def data_splits(wildcards):
+    return sweep.setup(wildcards).data
+
+
+def encoded_splits(wildcards):
+    return {split: "encoded/{task}_{model}/" + split for split in data_splits(wildcards)}
+
+
+def analysed_corpora(wildcards):
+    return sweep.setup(wildcards).analysed
+
+
+def encoded_corpus(part):
+    return lambda wildcards: "encoded/{task}_{model}/" + part if part in sweep.setup(wildcards).corpora else None
+
+
+def privacy_plans(wildcards):
+    """The run's own. A tuned run's variant is not known beforehand, so it takes those of all."""
+    cell, own = sweep.cell(wildcards), sweep.run(wildcards).variant
+    variants = [name for name in cell.pairing.trainings if cell.budget.private and own in (None, name)]
+    return {name: sweep.setup(wildcards).plans[cell.name, name] for name in variants}
+
+
+def audited_plan(wildcards):
+    setup = sweep.setup(wildcards)
+    return setup.plans[sweep.cell(wildcards).name, audited_variant(setup, wildcards)]
+
+
+def tuned_choice(wildcards):
+    source = sweep.cell(wildcards).tuned_by
+    return source and f"cells/{source}/tune"
+
+
+def cell_runs(wildcards):
+    return {run.name: f"runs/{run.name}/train" for run in sweep.cell(wildcards).runs}
+
+
+def cell_tests(wildcards):
+    runs = sweep.cell(wildcards).runs if "test" in data_splits(wildcards) else []
+    return {run.name: f"runs/{run.name}/evaluate" for run in runs}
+
+
+def with_held_out(splits, wanted=lambda settings: True):
+    """Of these `splits`, the training one, and if it is `wanted` the test one, or else the validation one."""
+
+    def folders(wildcards):
+        found, held_out = splits(wildcards), wanted(sweep.setup(wildcards).settings)
+        return {"train": found["train"]} | ({"held_out": found.get("test", found["validation"])} if held_out else {})
+
+    return folders
+
+
+def explains_examples(settings):
+    return settings.influence.test_examples or settings.influence.test_ids
+
+
+def per_setup(folders):
+    return {setup.name: found for setup in sweep.setups if (found := folders(setup)) is not None}
+
+
+def references(setup):
+    """The BiLSTM has no pretrained layers to read the label names with."""
+    found = {"tfidf": f"references/tfidf/{slug(setup.pairing.task.name)}"}
+    if setup.pairing.model.name != BILSTM:
+        found["epsilon_0"] = f"references/epsilon_0/{setup.name}"
+    return found if setup.has_references else {}
+
+
+def untuned_models(setup):
+    kinds = ("pretrained", "random") if setup.analysed else ()
+    return {weights: f"baselines/{setup.name}_{weights}/measure" for weights in kinds}
+
+
+def cell_rows(cell):
+    """The folders that hold the cell's rows for the tables."""
+    settings = cell.pairing.settings
+    wanted = {"canaries" + suffix(name): settings.audit and cell.budget.private for name in cell.pairing.trainings}
+    wanted |= {
+        "score": True,
+        "measure": settings.compression and settings.compression.corpora,
+        "curve": settings.retrieval_curve,
+        "influence": settings.influence,
+        "membership": settings.audit and settings.audit.membership_examples,
+    }
+    return {part: f"cells/{cell.name}/{part}" for part, asked in wanted.items() if asked}
+
+
+def task_data(wildcards):
+    return {setup.pairing.task.name: setup.data for setup in sweep.setups}
