@@ -6,6 +6,8 @@ import re
 import shlex
 import textwrap
 from collections import Counter
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 import jinja2
@@ -17,7 +19,7 @@ from dpsweep.data.inspect import read_checked
 from dpsweep.data.readers.table import Table
 from dpsweep.data.suggestions import LENGTHS, first_division, suitable_sizes
 from dpsweep.errors import UserError
-from dpsweep.pipeline.graph import Graph
+from dpsweep.pipeline.sweep import Sweep
 from dpsweep.privacy.composition import composed_epsilon
 from dpsweep.privacy.ledger import Total
 from dpsweep.privacy.scores import scores_mechanism
@@ -69,11 +71,11 @@ def _ungrouped_notes(table: Table) -> list[str]:
     ]
 
 
-def _total(graph: Graph, kind: str, records: int) -> str:
+def _total(sweep: Sweep, kind: str, records: int) -> str:
     """What the study alone will spend. `dpsweep plan` adds the ledger's."""
-    runs, pairing = [], graph.cells[0].pairing
+    runs, pairing = [], sweep.cells[0].pairing
     privacy = pairing.settings.privacy
-    for cell in (cell for cell in graph.cells if cell.budget.private):
+    for cell in (cell for cell in sweep.cells if cell.budget.private):
         settings = for_records(for_strategy(pairing.settings.training, kind, cell.strategy, bilstm=False), records)
         runs += [plan_guarantee(cell.budget, settings, privacy, records).plan.mechanism] * len(cell.runs)
     cases = [runs]
@@ -91,13 +93,61 @@ def _save(text: str, output: Path, kind: str, records: int) -> str:
     with output.open("xb") as study:
         study.write(content)
     try:
-        total = _total(Graph(*load_study(output)), kind, records)
+        total = _total(Sweep(*load_study(output)), kind, records)
     except UserError:
         output.unlink()
         raise
     heading = textwrap.fill(f"As first written: {total}", 118, initial_indent="# ", subsequent_indent="# ")
     output.write_bytes(f"{heading}\n\n{text}".encode())
     return total
+
+
+def _draft(
+    file: Path, kind: str | None, columns: dict[str, str], output: Path, epsilon: float | None
+) -> tuple[str, str, int]:
+    """Print what was read. Returns the study's text, its kind of task, and its number of training records."""
+    reading = read_checked(file, kind, columns)
+    kind, examples, table, labels = reading.kind, reading.examples, reading.table, reading.labels
+    if table.questions:
+        raise UserError("\n".join(table.questions))
+    table.notes += _ungrouped_notes(table) if "group" not in columns else []
+    if len(labels) == 1:
+        raise UserError(f"{file} has one label in every row. Name the right column with --column ROLE=NAME.")
+    division, parts = first_division(examples, file, _VALIDATION_OF_A_RELEASE if epsilon else Shares().validation)
+    translated = all(example.translation for example in examples)
+    unit = "group" if "group" in columns else "translation" if translated else "example"
+    sizes = suitable_sizes(parts["train"], kind, unit)
+    counts = Counter(label for example in parts["train"] for label in example.labels)
+    environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
+    environment.filters["quoted"] = _quoted
+    text = environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
+        name=output.stem,
+        kind=kind,
+        file=_from_study(file, output),
+        division=division,
+        columns=columns,
+        labels=labels,
+        unit=unit,
+        sizes=sizes,
+        epsilon=epsilon,
+        longest=LENGTHS[kind][1],
+        uneven=kind == "classification" and max(counts.values()) > 3 * min(counts.values()),
+    )
+    roles = ", ".join(f"{role} from {_quoted(name)}" for role, name in table.roles.items())
+    print(f"Wrote {output}: {kind}, with {roles}.\n")
+    show_reading(reading)
+    print(f"\nExamples: {', '.join(f'{len(parts[split]):,} {split}' for split in SPLITS)}.")
+    print(f"Epsilon protects one {unit}, of {sizes.records:,} in training{', and those in test' * bool(epsilon)}.")
+    for remark in remarks(reading, parts):
+        print(remark)
+    if labels:
+        shown = ", ".join(map(_quoted, labels[:20])) + (", ..." if len(labels) > 20 else "")
+        print(
+            f"\nCheck the labels: {shown}\nThey were copied from your private rows, which epsilon does not cover, and "
+            "an exported model shows them.\nMake sure that the list could be public: a rare label can give a person "
+            "away. Then write `public_labels: true`, and the statement drops this caveat."
+        )
+    return text, kind, sizes.records
 
 
 def write_study(
@@ -120,48 +170,9 @@ def write_study(
     output = output or Path(f"{Path(file.name.removesuffix('.gz')).stem}.yaml")
     if output.exists():
         raise UserError(f"{output} exists, and is left as it is. Choose another name with --output.")
-    reading = read_checked(file, kind, columns)
-    kind, examples, table, labels = reading.kind, reading.examples, reading.table, reading.labels
-    if table.questions:
-        raise UserError("\n".join(table.questions))
-    table.notes += _ungrouped_notes(table) if no_group else []
-    if len(labels) == 1:
-        raise UserError(f"{file} has one label in every row. Name the right column with --column ROLE=NAME.")
-    division, parts = first_division(examples, file, _VALIDATION_OF_A_RELEASE if epsilon else Shares().validation)
-    translated = all(example.translation for example in examples)
-    unit = "group" if group is not None else "translation" if translated else "example"
-    sizes = suitable_sizes(parts["train"], kind, unit)
-    counts = Counter(label for example in parts["train"] for label in example.labels)
-    environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
-    environment.filters["quoted"] = _quoted
-    text = environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
-        name=output.stem,
-        kind=kind,
-        file=_from_study(file, output),
-        division=division,
-        columns=columns,
-        labels=labels,
-        unit=unit,
-        sizes=sizes,
-        epsilon=epsilon,
-        longest=LENGTHS[kind][1],
-        uneven=kind == "classification" and max(counts.values()) > 3 * min(counts.values()),
-    )
-    total = _save(text, output, kind, sizes.records)
-
-    roles = ", ".join(f"{role} from {_quoted(name)}" for role, name in table.roles.items())
-    print(f"{total}\n\nWrote {output}: {kind}, with {roles}.\n")
-    show_reading(reading)
-    print(f"\nExamples: {', '.join(f'{len(parts[split]):,} {split}' for split in SPLITS)}.")
-    print(f"Epsilon protects one {unit}, of {sizes.records:,} in training{', and those in test' * bool(epsilon)}.")
-    for remark in remarks(reading, parts):
-        print(remark)
-    if labels:
-        shown = ", ".join(map(_quoted, labels[:20])) + (", ..." if len(labels) > 20 else "")
-        print(
-            f"\nCheck the labels: {shown}\nThey were copied from your private rows, which epsilon does not cover, and "
-            "an exported model shows them.\nMake sure that the list could be public: a rare label can give a person "
-            "away. Then write `public_labels: true`, and the statement drops this caveat."
-        )
+    # The examples are let go before the accountants are loaded, since both take much memory.
+    with redirect_stdout(StringIO()) as description:
+        text, kind, records = _draft(file, kind, columns, output, epsilon)
+    print(f"{_save(text, output, kind, records)}\n\n{description.getvalue()}", end="")
     study = shlex.quote(f"./{output}" if str(output).startswith("-") else str(output))
     print(f"\nNext:\n  dpsweep plan {study}\n  dpsweep run {study}")
