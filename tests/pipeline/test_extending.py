@@ -11,7 +11,7 @@ from dpsweep.study.load import load_study, workflow_root
 from support.forked import SNAKEFILE, snakemake_in
 from support.studies import NLI, run_here, table, write_study
 
-SMALL = {"strategies": ["head"], "references": False}
+SMALL = {"strategies": ["head"]}
 OURS = ("--snakefile", SNAKEFILE, "--configfile", "study.yaml")
 RUN = "results/tiny/runs/pos_tiny_head_eps8_lr0.01_seed1"
 
@@ -50,7 +50,8 @@ def test_the_example_follows_our_table(tmp_path, model):
     "start",
     [
         'configfile: "study.yaml"\ninclude: "{snakefile}"',
-        'configfile: "study.yaml"\nmodule ours:\n snakefile: "{snakefile}"\n config: config\nuse rule * from ours as ours_*',
+        'configfile: "study.yaml"\nmodule ours:\n snakefile: "{snakefile}"\n config: config\n'
+        "use rule * from ours as ours_*",
         'import yaml\nmodule ours:\n snakefile: "{snakefile}"\n config: yaml.safe_load(open("study.yaml"))\n'
         "use rule * from ours as ours_*",
     ],

@@ -198,13 +198,14 @@ def test_code_that_decides_the_weights_retrains(original, edit_code, file):
 
 def test_a_digest_sees_neither_messages_nor_the_version_of_python(tmp_path, monkeypatch):
     monkeypatch.setattr(code_digest, "PACKAGE", tmp_path)
-    source = 'def f(x):\n    """Words."""\n    if x > {limit}:\n        raise ValueError("{message}")\n    return f"{{x}}!"\n'
+    source = 'def f(x):\n    """Words."""\n    if x > {limit}:\n        raise ValueError("{message}")\n'
+    source += '    return f"{{x}}!"\n'
     variants = {"first": (1, "Too large."), "reworded": (1, "Far too large."), "changed": (2, "Too large.")}
     for name, (limit, message) in variants.items():
         (tmp_path / f"{name}.py").write_text(source.format(limit=limit, message=message))
     first, reworded, changed = (code_digest.code_digest(f"dpsweep.{name}.f") for name in variants)
     assert first == reworded != changed
-    assert first == "PINNED"  # As Python 3.11 and 3.12 both give it.
+    assert first == "v2-0551712fdfb4c947"  # As Python 3.11, 3.12 and 3.13 all give it.
 
 
 def test_after_an_upgrade_finished_runs_can_be_kept_and_are_marked(rerun, folder, edit_code):

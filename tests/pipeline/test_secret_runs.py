@@ -31,7 +31,7 @@ FROM_TRAINING = ("train", "evaluate", "select", "score", "statement", "tabulate"
 
 def study_in(folder, model, **settings):
     compute = {"ledger_dir": "ledger", "cache_dir": "cache"}
-    return private_study(folder, model, references=False, compute=compute, **settings)
+    return private_study(folder, model, compute=compute, **settings)
 
 
 @pytest.fixture(scope="module")

@@ -124,7 +124,7 @@ def test_a_killed_job_is_named_with_its_likely_cause_and_no_noise(tmp_path, mode
         "import os, sys\n"
         "sys.addaudithook(lambda event, given: event == 'import' and given[0] == 'torch' and os.kill(os.getpid(), 9))"
     )
-    study = write_study(tmp_path, model, epsilons=["inf"], references=False)
+    study = write_study(tmp_path, model, epsilons=["inf"])
     path = os.pathsep.join([str(tmp_path), *sys.path])
     failed = dpsweep(tmp_path, "run", study, PYTHONPATH=path).stderr.strip().splitlines()
     assert len(failed) == 2 and failed[1].startswith("  models/") and "killed without a message" in failed[1]

@@ -39,7 +39,7 @@ def gaussian_epsilon(mu, delta=1e-5):
 def release_study(folder, model, task=None, **settings):
     write_notes(folder / "all.csv", range(200))
     task = {"data": {"file": "all.csv", "split": {"test": 0.4}}, "release": True} | (task or {})
-    settings = {"epsilons": [3], "privacy": {"total_epsilon": 3}, "references": False} | settings
+    settings = {"epsilons": [3], "privacy": {"total_epsilon": 3}} | settings
     return private_study(folder, model, task=task, **settings)
 
 

@@ -146,12 +146,10 @@ def test_a_run_whose_data_was_prepared_anew_is_refused_and_so_is_a_newer_export(
 
 def test_the_card_keeps_labels_as_text_and_names_what_lies_outside_the_guarantee(tmp_path, model):
     labels = {"labels": ["routine", "urgent", "two\n\n# lines", "- 1", "1. first"]}
-    folder, _ = exported(private_study(tmp_path, model, task=labels, epsilons=[2, "inf"], references=False), "*eps2*")
+    folder, _ = exported(private_study(tmp_path, model, task=labels, epsilons=[2, "inf"]), "*eps2*")
     card = (folder / "README.md").read_text()
     assert "\n- urgent\n- two \\# lines\n- \\- 1\n- 1\\. first\n\n## Privacy" in card
     assert "list of labels, if it was copied" in card and "without privacy, and compared scores" in card
     assert "flags 1% of outsiders finds at most" in card and "AES" in card
-    folder, _ = exported(
-        private_study(tmp_path, model, task=labels | {"public_labels": True}, references=False), "*eps2*", "b"
-    )
+    folder, _ = exported(private_study(tmp_path, model, task=labels | {"public_labels": True}), "*eps2*", "b")
     assert not re.search("list of labels|compared scores", (folder / "README.md").read_text())

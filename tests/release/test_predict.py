@@ -15,11 +15,11 @@ from support.notes import private_study
 from support.studies import NLI, POS, qa_task, write_study
 from support.tiny import RECIPE, save_model
 
-PLAIN = {"epsilons": ["inf"], "references": False}
+PLAIN = {"epsilons": ["inf"]}
 
 
 def test_a_labelled_file_is_scored_and_keeps_its_columns(tmp_path, model, capsys):
-    folder, _ = exported(private_study(tmp_path, model, references=False))
+    folder, _ = exported(private_study(tmp_path, model))
     labels = ["routine", "urgent", "", "unheard of", "urgent", "routine"]
     given = pd.DataFrame({"prediction": "mine", "text": [f"note {i} hurts" for i in range(6)], "label": labels})
     given.to_csv(tmp_path / "new.csv", index=False)
@@ -64,7 +64,7 @@ def test_sentence_transformers_alone_gives_the_stored_probabilities(tmp_path, fa
 
     models = [{"name": str(save_model(tmp_path / "base", family)), "label": "tiny", "layers": 1}]
     settings = {"models": models, "strategies": [strategy], "training": training | {"max_length": 30}}
-    folder, run = exported(write_study(tmp_path, None, tasks=[NLI], references=False, **settings))
+    folder, run = exported(write_study(tmp_path, None, tasks=[NLI], **settings))
     examples, predictions = scored(run)
     pairs = examples[["text", "text_pair"]].to_numpy().tolist()
     logits = SentenceTransformer(str(folder)).encode(pairs, convert_to_tensor=True)
@@ -75,7 +75,7 @@ def test_sentence_transformers_alone_gives_the_stored_probabilities(tmp_path, fa
 
 def test_a_centred_tagger_loads_in_transformers_with_the_stored_probabilities(tmp_path, model):
     training = {"feature_length": 8, "centring": 0.1, "head_start": "labels", "max_length": 200}
-    folder, run = exported(write_study(tmp_path, model, strategies=["head"], training=training, references=False))
+    folder, run = exported(write_study(tmp_path, model, strategies=["head"], training=training))
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     tagger, (examples, predictions) = transformers.AutoModelForTokenClassification.from_pretrained(folder), scored(run)
     for words, probabilities in zip(examples["words"], predictions["probabilities"], strict=True):

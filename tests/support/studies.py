@@ -57,6 +57,7 @@ def write_study(folder, model, **settings):
         "strategies": ["full"],
         "epsilons": [8],
         "learning_rates": [0.01],
+        "references": False,
         "training": {"steps": 4, "batch_size": 6, "lstm_size": 4},
         "privacy": {"accountant": "rdp", "randomness": "seeded"},
     }

@@ -22,7 +22,7 @@ PRIVATE = POS | {"warm_start": "public", "strategies": ["head"], "learning_rates
 
 
 def test_a_warm_start_begins_at_the_public_model_and_is_named_in_the_statement(tmp_path, model):
-    root, _ = run_here(write_study(tmp_path, model, tasks=[PUBLIC, PRIVATE], strategies=["lora"]))
+    root, _ = run_here(write_study(tmp_path, model, tasks=[PUBLIC, PRIVATE], strategies=["lora"], references=True))
     private, public = weights_of(root)
     ours, theirs = (Finished(root, run).model().network.merged_weights() for run in (private, public))
     torch.testing.assert_close(ours, theirs)
@@ -51,7 +51,7 @@ def test_a_warm_start_that_cannot_hold_is_refused_by_key(tmp_path, model, tasks,
 def test_a_warm_start_from_the_private_texts_or_with_nothing_to_carry_is_refused(tmp_path, model, public, message):
     tasks = [public | {"name": "public", "epsilons": ["inf"]}, PRIVATE]
     with pytest.raises(UserError, match=message):
-        run_here(write_study(tmp_path, model, tasks=tasks, references=False))
+        run_here(write_study(tmp_path, model, tasks=tasks))
 
 
 @pytest.mark.parametrize("weight", [1e6, 0.01])
@@ -81,7 +81,7 @@ def test_the_alignment_gradient_is_autograds_and_is_clipped_to_its_weight(tmp_pa
 def test_alignment_changes_the_weights_and_the_statement_but_not_the_budget(tmp_path, model):
     alignment = {"corpus": {"name": "sample", "sentences": 8}, "layer": 1, "pairs": 4}
     tasks = [POS, POS | {"name": "aligned", "alignment": alignment}]
-    root, _ = run_here(write_study(tmp_path, model, tasks=tasks, references=False))
+    root, _ = run_here(write_study(tmp_path, model, tasks=tasks))
     weights = weights_of(root)
     aligned, plain = (read_json(root / f"privacy/runs/{run}.json") for run in weights)
     assert len(set(weights.values())) == 2 and aligned["epsilon"] == plain["epsilon"]

@@ -211,7 +211,7 @@ def test_a_secret_run_enters_its_mean_in_the_ledger_and_the_statement(tmp_path, 
 
 def test_the_centre_of_a_private_run_is_noisy_and_that_of_a_plain_run_exact(tmp_path, model):
     training = RECIPE | {"centring": 0.5, "steps": 1}
-    settings = {"strategies": ["head"], "epsilons": [50, "inf"], "seeds": [1, 2], "references": False}
+    settings = {"strategies": ["head"], "epsilons": [50, "inf"], "seeds": [1, 2]}
     root, _ = run_here(write_study(tmp_path, model, tasks=[NLI], training=training, **settings))
     centres = {run: Finished(root, run).model().network.scaling.centre for run in weights_of(root)}
     noisy, other, exact, same = centres.values()
@@ -227,7 +227,7 @@ def test_the_model_at_epsilon_0_takes_the_nearest_label_name(tmp_path, model):
     names = {"card_lost": "card lost", "topUp": "top Up", "zzz": "zzz"}
     rows = pd.DataFrame([(f"{text}{end}", label) for label, text in names.items() for end in ("", " up", " z", " c")])
     rows.to_csv(tmp_path / "rows.csv", header=["text", "label"], index=False)
-    root, _ = run_here(write_study(tmp_path, model, tasks=[task], strategies=["head"]))
+    root, _ = run_here(write_study(tmp_path, model, tasks=[task], strategies=["head"], references=True))
     encoder, tokenizer = (each.from_pretrained(model) for each in (transformers.AutoModel, transformers.AutoTokenizer))
 
     def embedded(texts):

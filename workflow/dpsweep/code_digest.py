@@ -21,7 +21,7 @@ def _canonical(node: object) -> object:
     if isinstance(node, list):
         return [each for each in map(_canonical, node) if each is not None]
     if not isinstance(node, ast.AST):
-        return None if node is None else repr(node)
+        return None if node is None else ascii(node)
     match node:
         case ast.Expr(ast.Constant()) | ast.Expr(ast.Call(ast.Attribute(ast.Name("_log")))) | ast.Constant(""):
             return None
