@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from dpsweep.data.storage import SAMPLE
+from dpsweep.data.sources.storage import SAMPLE
 
 LANGUAGES = ("en", "es", "de", "fr")
 SPLITS = {"train": (900, ("en", "es")), "validation": (150, ("de", "fr")), "test": (250, ("de", "fr"))}

@@ -12,7 +12,7 @@ import yaml
 
 from dpsweep.cli.init import write_study
 from dpsweep.cli.run import run_study
-from dpsweep.data.sources import Source, fetch, find
+from dpsweep.data.sources.splits import Source, fetch, find
 from dpsweep.files import read_json
 from dpsweep.report.formats import read_csv
 

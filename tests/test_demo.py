@@ -1,6 +1,6 @@
 import runpy
 
-from dpsweep.data.storage import SAMPLE
+from dpsweep.data.sources.storage import SAMPLE
 from dpsweep.study.load import workflow_root
 
 

@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import pytest
 import yaml
@@ -31,6 +32,16 @@ def imports(file):
     return {getattr(node, "module", None) or alias.name for node in nodes for alias in node.names}
 
 
+def module_name(file):
+    return ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts)
+
+
+def test_the_pipeline_has_no_import_circle():
+    uses = {module_name(file): imports(file) for file in (PACKAGE / "pipeline").glob("*.py")}
+    order = list(TopologicalSorter(uses).static_order())
+    assert order.index("dpsweep.pipeline.sweep") < order.index("dpsweep.pipeline.graph")
+
+
 @pytest.mark.parametrize("package", TIER)
 def test_imports_flow_one_way(package):
     ours = {name for file in (PACKAGE / package).rglob("*.py") for name in imports(file) if name.startswith("dpsweep.")}
@@ -40,12 +51,8 @@ def test_imports_flow_one_way(package):
 
 
 def test_planning_and_reporting_import_neither_torch_nor_transformers():
-    files = [
-        file
-        for package in ("study", "report", "metrics", "pipeline", "cli")
-        for file in (PACKAGE / package).glob("*.py")
-    ]
-    modules = ", ".join(f"dpsweep.{file.parent.name}.{file.stem}" for file in files)
+    packages = ("study", "report", "metrics", "pipeline", "cli")
+    modules = ", ".join(module_name(file) for package in packages for file in (PACKAGE / package).rglob("*.py"))
     code = f"import sys, {modules}; print({{'torch', 'transformers'}} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
 

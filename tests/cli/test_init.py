@@ -6,7 +6,7 @@ from dpsweep.cli.init import write_study
 from dpsweep.cli.inspect import show_file
 from dpsweep.cli.plan import show_plan
 from dpsweep.data.inspect import read_checked
-from dpsweep.data.storage import SAMPLE
+from dpsweep.data.sources.storage import SAMPLE
 from dpsweep.data.suggestions import first_division
 from dpsweep.errors import UserError
 from dpsweep.study.load import load_study

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pyarrow.parquet as pq
 import pytest
 
-from dpsweep.data import download
 from dpsweep.data.inspect import read_checked
 from dpsweep.data.prepare import prepare
-from dpsweep.data.sources import Source
+from dpsweep.data.sources import download
+from dpsweep.data.sources.splits import Source
 from dpsweep.files import read_json
 from dpsweep.pipeline.sources import task_sources
 from dpsweep.study.load import load_study

@@ -7,9 +7,9 @@ import tarfile
 
 import pytest
 
-from dpsweep.data.catalog import DATASETS, SPLITS
 from dpsweep.data.inspect import inspect
-from dpsweep.data.sources import Source, identity
+from dpsweep.data.sources.catalog import DATASETS, SPLITS
+from dpsweep.data.sources.splits import Source, identity
 from dpsweep.errors import UserError
 
 
@@ -117,7 +117,7 @@ def test_squad_holds_out_its_last_92_of_442_articles(write, catalog):
 
 def test_planning_imports_no_heavy_library():
     code = (
-        "import sys, dpsweep.data.sources, dpsweep.data.corpus_sources, dpsweep.data.vectors;"
+        "import sys, dpsweep.data.sources.splits, dpsweep.data.sources.corpus_sources, dpsweep.data.sources.vectors;"
         "print(sorted({'pandas', 'datasets', 'pooch', 'pyarrow', 'numpy'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

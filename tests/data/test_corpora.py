@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from dpsweep.data.corpora import prepare_corpus
-from dpsweep.data.corpus_sources import CORPORA, CorpusSource, fetch, identity, is_available, pair_files
+from dpsweep.data.sources.corpus_sources import CORPORA, CorpusSource, fetch, identity, is_available, pair_files
 from dpsweep.errors import UserError
 from dpsweep.files import read_json
 from dpsweep.pipeline.sources import corpus_source, task_sources

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dpsweep.data.division import Division
-from dpsweep.data.sources import Source, identity
+from dpsweep.data.sources.splits import Source, identity
 from dpsweep.errors import UserError
 
 GROUPED = {"columns": {"group": "patient"}}

@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dpsweep.data import content, download
-from dpsweep.data.catalog import DATASETS, Dataset, Part
-from dpsweep.data.sources import Source, fetch, identity, is_available
-from dpsweep.data.storage import CatalogFile, HubSplit
+from dpsweep.data import content
+from dpsweep.data.sources import download
+from dpsweep.data.sources.catalog import DATASETS, Dataset, Part
+from dpsweep.data.sources.splits import Source, fetch, identity, is_available
+from dpsweep.data.sources.storage import CatalogFile, HubSplit
 from dpsweep.errors import UserError
 
 TEXT = b"text,label\nx,a\ny,b\n"

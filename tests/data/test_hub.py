@@ -7,8 +7,8 @@ import datasets
 import huggingface_hub
 import pytest
 
-from dpsweep.data.hub import HubData
-from dpsweep.data.sources import Source, fetch, identity, is_available
+from dpsweep.data.sources.hub import HubData
+from dpsweep.data.sources.splits import Source, fetch, identity, is_available
 from dpsweep.errors import UserError
 
 

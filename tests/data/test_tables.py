@@ -10,7 +10,7 @@ import pytest
 
 from dpsweep.data import content
 from dpsweep.data.inspect import inspect
-from dpsweep.data.sources import Source, identity
+from dpsweep.data.sources.splits import Source, identity
 from dpsweep.errors import UserError
 
 TEXTS = ["Très bon, merci", 'He said "no"; twice', "NA", "null", "None", "two\nlines"]

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dpsweep.data.vectors import VECTORS, fetch, identity, read_vectors
+from dpsweep.data.sources.vectors import VECTORS, fetch, identity, read_vectors
 from dpsweep.errors import UserError
 from dpsweep.files import hash_file
 

@@ -110,7 +110,7 @@ def test_one_more_test_language_trains_nothing(rerun):
 @pytest.mark.parametrize(
     ("file", "due"),
     [
-        ("report/drawing.py", {"figures": CODE_CHANGED, PAGE: ONLY_IF}),
+        ("report/figures/drawing.py", {"figures": CODE_CHANGED, PAGE: ONLY_IF}),
         ("report/page.py", {PAGE: CODE_CHANGED}),
         ("report/templates/answer.html", {PAGE: CODE_CHANGED}),
         ("report/templates/report.css", {PAGE: CODE_CHANGED}),

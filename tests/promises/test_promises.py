@@ -4,6 +4,7 @@ Each archive here was written by `write_release.py` with the code of its release
 """
 
 import json
+import pkgutil
 import runpy
 import tarfile
 from pathlib import Path
@@ -118,3 +119,21 @@ def test_stored_checkpoints_give_the_same_influence(stored):
     assert any(folder.startswith("runs/") and folder.endswith("/influence") for folder in written)
     assert weights_of(root) == weights
     assert_same_rows(influence, table(root, "influence"))
+
+
+@pytest.mark.parametrize(
+    "released",
+    [
+        "data.catalog:DATASETS",
+        "data.sources:Source",
+        "data.vectors:VECTORS",
+        "report.figures:plot",
+        "report.formats:read_csv",
+        "report.layout:Table",
+        "report.score_tables:score_table",
+        "report.tables:write_tables",
+    ],
+)
+def test_a_module_that_has_moved_imports_under_its_old_name(released):
+    found = pkgutil.resolve_name(f"dpsweep.{released}")
+    assert isinstance(found, dict) or found.__name__ == released.partition(":")[2]

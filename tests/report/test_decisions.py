@@ -6,15 +6,15 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from dpsweep.report.cells import lower_bound, upper_bound
-from dpsweep.report.cost import cost_tables, in_words, worst_off_tables
-from dpsweep.report.decision_figures import tradeoff_figures
-from dpsweep.report.drawing import style
+from dpsweep.report.figures.decisions import tradeoff_figures
+from dpsweep.report.figures.drawing import style
 from dpsweep.report.formats import read_csv
-from dpsweep.report.privacy_tables import audit_table, mechanisms_table, membership_table
 from dpsweep.report.results import Results
 from dpsweep.report.run_notes import audit_notes
-from dpsweep.report.tradeoffs import tradeoffs, unbeaten
+from dpsweep.report.tables.cells import lower_bound, upper_bound
+from dpsweep.report.tables.cost import cost_tables, in_words, worst_off_tables
+from dpsweep.report.tables.privacy import audit_table, mechanisms_table, membership_table
+from dpsweep.report.tables.tradeoffs import tradeoffs, unbeaten
 from report.made_up import add_privacy, edit, write_study
 
 

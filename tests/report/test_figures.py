@@ -3,9 +3,10 @@ import math
 import pandas as pd
 import pytest
 
-from dpsweep.report import analysis_figures, score_figures
-from dpsweep.report.drawing import style
-from dpsweep.report.figures import plot
+from dpsweep.report.figures import analyses as analysis_figures
+from dpsweep.report.figures import scores as score_figures
+from dpsweep.report.figures.drawing import style
+from dpsweep.report.figures.write import plot
 from dpsweep.report.formats import read_csv, write_csv
 from dpsweep.report.results import Results
 from report.made_up import add_privacy, write_study

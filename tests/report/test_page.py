@@ -9,11 +9,11 @@ import pytest
 
 from dpsweep.files import write_json
 from dpsweep.report import page
-from dpsweep.report.figures import plot
+from dpsweep.report.figures.write import plot
 from dpsweep.report.formats import read_csv, write_csv
 from dpsweep.report.page import write_page
 from dpsweep.report.run_notes import audit_notes
-from dpsweep.report.tables import write_tables
+from dpsweep.report.tables.write import write_tables
 from report.made_up import add_privacy, write_study
 
 TASK = """../a "b" 'c' <i>"""

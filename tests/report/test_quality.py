@@ -5,13 +5,13 @@ import math
 import pandas as pd
 import pytest
 
-from dpsweep.report.cost import cost_tables, in_words, worst_off_tables
 from dpsweep.report.formats import write_csv
 from dpsweep.report.headline import headline
 from dpsweep.report.quality import quality_notes
 from dpsweep.report.results import Results
-from dpsweep.report.tables import write_tables
-from dpsweep.report.tradeoffs import tradeoffs
+from dpsweep.report.tables.cost import cost_tables, in_words, worst_off_tables
+from dpsweep.report.tables.tradeoffs import tradeoffs
+from dpsweep.report.tables.write import write_tables
 from report.made_up import edit, write_study
 
 

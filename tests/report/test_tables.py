@@ -11,7 +11,7 @@ from scipy import stats
 from dpsweep.errors import UserError
 from dpsweep.report.formats import read_csv, write_csv
 from dpsweep.report.headline import headline
-from dpsweep.report.tables import write_tables
+from dpsweep.report.tables.write import write_tables
 from report.made_up import write_study
 
 AWKWARD = r"*a_b [1] 50% & $x^2$ #|<~\{--"
@@ -200,5 +200,5 @@ def test_a_folder_without_results_is_named(tmp_path):
 
 
 def test_tables_need_no_plotting_library():
-    code = "import sys, dpsweep.report.tables, dpsweep.report.headline; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, dpsweep.report.tables.write, dpsweep.report.headline; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -24,7 +24,7 @@ from dpsweep.privacy.composition import composed_epsilon
 from dpsweep.privacy.ledger import Total
 from dpsweep.privacy.scores import scores_mechanism
 from dpsweep.privacy.statement import Together
-from dpsweep.report.layout import one_line
+from dpsweep.report.tables.layout import one_line
 from dpsweep.study.automatic import for_records, for_strategy
 from dpsweep.study.load import load_study
 from dpsweep.study.model import SPLITS, Shares

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from dpsweep.report.layout import one_line
 from dpsweep.report.sharing import write_shared_copy
+from dpsweep.report.tables.layout import one_line
 
 
 def share_results(results: Path, folder: Path, min_count: int) -> None:

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dpsweep.data.content import hash_content, open_content, seeded_rank
-from dpsweep.data.corpus_sources import CorpusSource, Pair, PairFiles, column_key, fetch, pair_files
-from dpsweep.data.download import require
 from dpsweep.data.readers.delimited import find_header, read_delimited
 from dpsweep.data.readers.table import Table
 from dpsweep.data.readers.text import read_text
 from dpsweep.data.readers.wikimatrix import choose_lines
-from dpsweep.data.storage import CatalogFile, provenance
+from dpsweep.data.sources.corpus_sources import CorpusSource, Pair, PairFiles, column_key, fetch, pair_files
+from dpsweep.data.sources.download import require
+from dpsweep.data.sources.storage import CatalogFile, provenance
 from dpsweep.errors import UserError
 from dpsweep.files import atomic, write_json
 

@@ -14,13 +14,13 @@ from dpsweep.data.consistency import check_like_train, check_subgroups, group_no
 from dpsweep.data.division import Division
 from dpsweep.data.example_types import Example
 from dpsweep.data.examples import read_examples
-from dpsweep.data.hub import HubData
 from dpsweep.data.labels import hold_to_labels, labels_of_rows
 from dpsweep.data.people import dominance_warnings
 from dpsweep.data.readers.table import Table
 from dpsweep.data.selection import check_translations, divide, mark_translations, sample_by_position, sample_by_record
-from dpsweep.data.sources import Source, catalog_part, content_hash, fetch, find, imdb_half
-from dpsweep.data.storage import provenance
+from dpsweep.data.sources.hub import HubData
+from dpsweep.data.sources.splits import Source, catalog_part, content_hash, fetch, find, imdb_half
+from dpsweep.data.sources.storage import provenance
 from dpsweep.data.tags import are_entity_tags
 from dpsweep.data.values import as_label
 from dpsweep.errors import UserError

@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 
-from dpsweep.data.catalog import Holdout, Part
 from dpsweep.data.content import seeded_rank
 from dpsweep.data.division import lot, person_of
 from dpsweep.data.example_types import Example
+from dpsweep.data.sources.catalog import Holdout, Part
 from dpsweep.errors import UserError
 
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from functools import lru_cache
 
-from dpsweep.data.catalog import UPOS
+from dpsweep.data.sources.catalog import UPOS
 
 ENTITY_TAG = re.compile(r"[BIESLUMW]-.+")
 _PREFIXED = re.compile(r"(?P<at>[BIESLUMW])(?:[-_](?P<type>.+))?")

@@ -6,7 +6,7 @@ import numpy as np
 import tokenizers
 from tokenizers import models, normalizers, pre_tokenizers, processors
 
-from dpsweep.data.vectors import fetch, read_vectors
+from dpsweep.data.sources.vectors import fetch, read_vectors
 
 _SPECIALS = ("[UNK]", "[CLS]", "[SEP]")
 

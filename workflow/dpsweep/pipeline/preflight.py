@@ -10,8 +10,9 @@ from tempfile import TemporaryDirectory
 
 from dpsweep.analysis.probes import query_rows, translation_tuples
 from dpsweep.analysis.spent import unentered
-from dpsweep.data import corpus_sources, sources
-from dpsweep.data.catalog import DATASETS
+from dpsweep.data.sources import corpus_sources
+from dpsweep.data.sources.catalog import DATASETS
+from dpsweep.data.sources.splits import Source, is_available
 from dpsweep.errors import UserError
 from dpsweep.files import read_json
 from dpsweep.models.architecture import WORD_VECTORS, Architecture
@@ -261,7 +262,7 @@ def _at_hand(job: Job) -> bool:
     folder = Path(job.local["data_dir"])
     if "source" in job.local:
         return corpus_sources.is_available(corpus_sources.CorpusSource(**job.local["source"]), folder)
-    return all(sources.is_available(sources.Source(**source), folder) for source in job.local["sources"])
+    return all(is_available(Source(**source), folder) for source in job.local["sources"])
 
 
 def _catalog_records(each: Setup) -> int | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from dpsweep.data.columns import plain
-from dpsweep.data.corpus_sources import CorpusSource
+from dpsweep.data.sources.corpus_sources import CorpusSource
 from dpsweep.errors import UserError, suggest
 from dpsweep.files import hash_value
 from dpsweep.pipeline.sources import corpus_source, model_content, model_source, task_sources

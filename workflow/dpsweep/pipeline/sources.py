@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dpsweep.data import corpus_sources, vectors
-from dpsweep.data.catalog import DATASETS
-from dpsweep.data.corpus_sources import CORPORA, CorpusSource
 from dpsweep.data.division import Division
-from dpsweep.data.hub import HubData
-from dpsweep.data.sources import Source, identity
+from dpsweep.data.sources import corpus_sources, vectors
+from dpsweep.data.sources.catalog import DATASETS
+from dpsweep.data.sources.corpus_sources import CORPORA, CorpusSource
+from dpsweep.data.sources.hub import HubData
+from dpsweep.data.sources.splits import Source, identity
 from dpsweep.errors import suggest
 from dpsweep.files import hash_once
 from dpsweep.models.source import ModelSource

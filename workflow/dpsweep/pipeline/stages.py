@@ -19,7 +19,7 @@ from dpsweep.study.grid import in_order
 from dpsweep.study.settings import Windows
 from dpsweep.tasks.split import KINDS
 
-TABLES, FIGURES = "report.gather:tabulate", "report.figures:plot"
+TABLES, FIGURES = "report.gather:tabulate", "report.figures.write:plot"
 # Training names these, but they decide neither its weights nor its validation scores.
 _BESIDE_TRAINING = ("models.fetch", "metrics.bootstrap", "metrics.covariance", "training.resume", "training.secret")
 _SHOWN = ("batch_size", "max_length", "clip_norm", "optimizer", "schedule")

@@ -8,7 +8,7 @@ from dpsweep import __version__
 from dpsweep.privacy.statement import Statement
 from dpsweep.release.finished import Finished
 from dpsweep.release.model import Model
-from dpsweep.report.layout import markdown_text, one_line
+from dpsweep.report.tables.layout import markdown_text, one_line
 
 _PIPELINES = {"classification": "text-classification", "tagging": "token-classification", "qa": "question-answering"}
 _WITH_MEAN_POOLING = """\

@@ -13,7 +13,7 @@ from dpsweep.report.data_facts import baseline_rows, data_notes, label_rows, siz
 from dpsweep.report.formats import write_csv
 from dpsweep.report.results import CELL, STATEMENT, STUDY, UNTRAINED, summarise
 from dpsweep.report.run_notes import audit_notes, run_notes
-from dpsweep.report.tables import write_tables
+from dpsweep.report.tables.write import write_tables
 from dpsweep.rounding import round_up
 from dpsweep.study.model import NO_LANGUAGE
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from dpsweep.report.cells import SPREAD
-from dpsweep.report.layout import one_line
 from dpsweep.report.notes import Notes
 from dpsweep.report.results import Results
-from dpsweep.report.score_tables import score_table
+from dpsweep.report.tables.cells import SPREAD
+from dpsweep.report.tables.layout import one_line
+from dpsweep.report.tables.scores import score_table
 
 
 def headline(tables: Path) -> str:

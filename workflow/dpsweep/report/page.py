@@ -12,15 +12,15 @@ import jinja2
 
 from dpsweep.files import atomic, read_json
 from dpsweep.metrics.audit import contradicts
-from dpsweep.report.cost import in_words
 from dpsweep.report.labels import epsilon_label, file_name
-from dpsweep.report.layout import Table
 from dpsweep.report.notes import Notes
 from dpsweep.report.page_tables import example_table, origin_tables, study_table
 from dpsweep.report.papers.tables import paper_of
 from dpsweep.report.results import TFIDF, Results, distinct, where
-from dpsweep.report.tables import MAKERS
-from dpsweep.report.tradeoffs import tradeoffs
+from dpsweep.report.tables.cost import in_words
+from dpsweep.report.tables.layout import Table
+from dpsweep.report.tables.tradeoffs import tradeoffs
+from dpsweep.report.tables.write import MAKERS
 
 _MOST_ROWS, _MOST_TRADEOFFS = 120, 12
 # Figures of the details are named, not shown, once the page holds this much.

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dpsweep.report.cells import epsilon_cell, number
 from dpsweep.report.formats import read_csv
 from dpsweep.report.labels import setting_label
-from dpsweep.report.layout import Row, Table
 from dpsweep.report.results import Results, groups, where
+from dpsweep.report.tables.cells import epsilon_cell, number
+from dpsweep.report.tables.layout import Row, Table
 
 _SHOWN = ("length", "batch size", "max length", "clip norm", "optimizer", "seeds", "selection")
 _TEST_EXAMPLES, _RANKS, _CHARACTERS = 3, 3, 240

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from dpsweep.metrics.audit import contradicts, stronger
-from dpsweep.report.cells import lower_bound, upper_bound
 from dpsweep.report.labels import setup_label
 from dpsweep.report.results import CELL
+from dpsweep.report.tables.cells import lower_bound, upper_bound
 
 # A run has collapsed when it gives other classes under a twentieth of the predictions that they are due.
 _COLLAPSED = 0.05

@@ -10,12 +10,12 @@ import pandas as pd
 from dpsweep.errors import UserError
 from dpsweep.files import read_json, write_json
 from dpsweep.provenance import Provenance
-from dpsweep.report.figures import plot
+from dpsweep.report.figures.write import plot
 from dpsweep.report.formats import write_csv
 from dpsweep.report.page import write_page
 from dpsweep.report.results import STATEMENT, STUDY
 from dpsweep.report.suppression import suppressed_tables
-from dpsweep.report.tables import write_tables
+from dpsweep.report.tables.write import write_tables
 
 _FROM_JSON = {
     STATEMENT: ("format", "totals", "warnings", "sections", "mechanisms", "data_sets"),

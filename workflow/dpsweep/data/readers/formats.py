@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-from dpsweep.data.catalog import NLI
 from dpsweep.data.columns import REQUIRED, Roles
 from dpsweep.data.content import check_rows, open_content, read_content
 from dpsweep.data.readers.conll import ends_in_tag, has_a_word_per_line, read_conll
@@ -18,6 +17,7 @@ from dpsweep.data.readers.table import Row, Table
 from dpsweep.data.readers.text import Text, read_text
 from dpsweep.data.readers.word_rows import join_word_rows
 from dpsweep.data.readers.xlsx import read_xlsx
+from dpsweep.data.sources.catalog import NLI
 from dpsweep.data.spans import find_spans
 from dpsweep.errors import UserError
 

@@ -4,10 +4,10 @@ import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 
-from dpsweep.data.catalog import UPOS
 from dpsweep.data.columns import Roles, SeveralLayers, how_to_name
 from dpsweep.data.readers.grid import numbered
 from dpsweep.data.readers.table import Row, Table
+from dpsweep.data.sources.catalog import UPOS
 from dpsweep.data.tags import are_entity_tags, respelled
 from dpsweep.study.model import MAX_LABELS
 

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from dpsweep.report.cells import SPREAD, Cell, average, interval, number
 from dpsweep.report.labels import budget_label, file_name, setting_label
-from dpsweep.report.layout import Row, Table
 from dpsweep.report.notes import Notes
 from dpsweep.report.papers import rust2023, senge2022
 from dpsweep.report.papers.paper import FAILS, HOLDS, MIN_RUNS, TOO_FEW, Claim, Paper, our_settings
 from dpsweep.report.results import Results, distinct, values_of, where
+from dpsweep.report.tables.cells import SPREAD, Cell, average, interval, number
+from dpsweep.report.tables.layout import Row, Table
 
 PAPERS = {"rust2023": rust2023.PAPER, "senge2022": senge2022.PAPER}
 OURS, PUBLISHED = "this study", "published"

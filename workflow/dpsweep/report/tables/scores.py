@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpsweep.report.cells import SPREAD, average, epsilon_cell, estimate, number
 from dpsweep.report.labels import baseline_label, budget_label, file_name, metric_label, setup_label
-from dpsweep.report.layout import Row, Table
 from dpsweep.report.notes import Notes
 from dpsweep.report.results import TFIDF, UNTRAINED, Results, distinct, where
 from dpsweep.report.statistics import welch_p
+from dpsweep.report.tables.cells import SPREAD, average, epsilon_cell, estimate, number
+from dpsweep.report.tables.layout import Row, Table
 
 SPLITS = ["validation", "test"]
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dpsweep.report.cells import budget_first, near_one_style, number
 from dpsweep.report.labels import file_name, metric_label
-from dpsweep.report.layout import Table
 from dpsweep.report.notes import Notes
 from dpsweep.report.quality import near_chance
 from dpsweep.report.results import CELL, Results, finite, where
+from dpsweep.report.tables.cells import budget_first, near_one_style, number
+from dpsweep.report.tables.layout import Table
 
 # Less uniform influence is better: a prediction can then be traced to few examples.
 _LOWER_IS_BETTER = {"epsilon", "loss_variance", "infu_cosine"}

@@ -9,9 +9,9 @@ import pandas as pd
 from rich.cells import cell_len
 
 from dpsweep.files import atomic
-from dpsweep.report.cells import Cell
 from dpsweep.report.formats import write_csv
 from dpsweep.report.labels import capitalised
+from dpsweep.report.tables.cells import Cell
 
 Row = dict[str, str | Cell]
 

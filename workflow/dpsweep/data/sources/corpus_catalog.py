@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from dpsweep.data.checksums import SHA256
-from dpsweep.data.storage import CatalogFile
+from dpsweep.data.sources.checksums import SHA256
+from dpsweep.data.sources.storage import CatalogFile
 
 COMMON = tuple("ar bg de el en es fr hi id it ja ko nl pl pt ru sw th tr ur vi zh".split())  # noqa: SIM905
 NTREX_CODES = {

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from dpsweep.report.analysis_tables import compression_tables, correlation_tables, fairness_tables, influence_tables
-from dpsweep.report.class_tables import class_f1_tables, confusion_tables, data_table, distribution_tables
-from dpsweep.report.cost import cost_tables, worst_off_tables
 from dpsweep.report.papers.tables import claims_table, published_tables
-from dpsweep.report.privacy_tables import audit_table, mechanisms_table, membership_table
 from dpsweep.report.results import Results
-from dpsweep.report.run_tables import epoch_time_table, settings_tables
-from dpsweep.report.score_tables import best_strategy_table, score_tables
-from dpsweep.report.tradeoffs import tradeoff_tables
+from dpsweep.report.tables.analyses import compression_tables, correlation_tables, fairness_tables, influence_tables
+from dpsweep.report.tables.classes import class_f1_tables, confusion_tables, data_table, distribution_tables
+from dpsweep.report.tables.cost import cost_tables, worst_off_tables
+from dpsweep.report.tables.privacy import audit_table, mechanisms_table, membership_table
+from dpsweep.report.tables.runs import epoch_time_table, settings_tables
+from dpsweep.report.tables.scores import best_strategy_table, score_tables
+from dpsweep.report.tables.tradeoffs import tradeoff_tables
 
 MAKERS = [
     score_tables,

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from dpsweep.report.cells import SPREAD, Cell, average, number
 from dpsweep.report.labels import budget_label, file_name
-from dpsweep.report.layout import Row, Table
 from dpsweep.report.notes import Notes
 from dpsweep.report.results import WRONG_IN_POOL, Results, distinct, groups, values_of, where
+from dpsweep.report.tables.cells import SPREAD, Cell, average, number
+from dpsweep.report.tables.layout import Row, Table
 from dpsweep.study import names
 from dpsweep.study.model import NO_LANGUAGE
 

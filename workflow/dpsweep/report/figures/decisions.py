@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
-from dpsweep.report.drawing import (
+from dpsweep.report.figures.drawing import (
     Drawing,
     Look,
     budget_looks,
@@ -17,7 +17,7 @@ from dpsweep.report.drawing import (
 )
 from dpsweep.report.labels import budget_label, file_name, metric_label, setup_label
 from dpsweep.report.results import MEMBERSHIP_METRICS, Results, distinct, finite, groups
-from dpsweep.report.tradeoffs import direction, tradeoffs
+from dpsweep.report.tables.tradeoffs import direction, tradeoffs
 
 _RING: Look = {"marker": "o", "markersize": 12, "markerfacecolor": "none", "color": "0.15", "linestyle": ""}
 _CHANCE: Look = {"color": "0.35", "linestyle": ":", "linewidth": 1}

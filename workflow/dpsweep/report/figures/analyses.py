@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from dpsweep.report.drawing import (
+from dpsweep.report.figures.drawing import (
     Drawing,
     against_budget,
     budget_looks,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dpsweep.data.content import hash_content
-from dpsweep.data.storage import CatalogFile, HubSplit, locate, receipt_path
+from dpsweep.data.sources.storage import CatalogFile, HubSplit, locate, receipt_path
 from dpsweep.errors import UserError
 from dpsweep.files import atomic, write_json
 

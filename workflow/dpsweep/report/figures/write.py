@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dpsweep.report.analysis_figures import (
+from dpsweep.report.figures.analyses import (
     compression_figures,
     correlation_figures,
     fairness_figures,
@@ -10,10 +10,9 @@ from dpsweep.report.analysis_figures import (
     pair_figures,
     retrieval_figures,
 )
-from dpsweep.report.decision_figures import attack_figures, membership_figures, tradeoff_figures
-from dpsweep.report.drawing import style
-from dpsweep.report.results import Results
-from dpsweep.report.score_figures import (
+from dpsweep.report.figures.decisions import attack_figures, membership_figures, tradeoff_figures
+from dpsweep.report.figures.drawing import style
+from dpsweep.report.figures.scores import (
     confusion_figures,
     language_figures,
     learning_rate_figures,
@@ -21,6 +20,7 @@ from dpsweep.report.score_figures import (
     strategy_figure,
     training_figures,
 )
+from dpsweep.report.results import Results
 
 _MAKERS = [
     score_figures,

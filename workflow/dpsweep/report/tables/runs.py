@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from dpsweep.report.cells import SPREAD, average, cell_keys, number, upper_bound
 from dpsweep.report.labels import file_name, rate_label
-from dpsweep.report.layout import Row, Table
 from dpsweep.report.results import Results, finite, groups, values_of, where
+from dpsweep.report.tables.cells import SPREAD, average, cell_keys, number, upper_bound
+from dpsweep.report.tables.layout import Row, Table
 
 
 def settings_tables(results: Results) -> Iterator[Table]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from dpsweep.metrics.audit import contradicts, stronger
-from dpsweep.report.cells import SPREAD, average, cell_keys, lower_bound, number, upper_bound
 from dpsweep.report.labels import metric_label
-from dpsweep.report.layout import Row, Table
 from dpsweep.report.results import CELL, MEMBERSHIP_METRICS, Results, groups, values_of, where
+from dpsweep.report.tables.cells import SPREAD, average, cell_keys, lower_bound, number, upper_bound
+from dpsweep.report.tables.layout import Row, Table
 
 _KEYS = ["task", "model", "strategy", "ε"]
 # Each column's key in the statement, and its format.

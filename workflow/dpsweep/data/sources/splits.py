@@ -4,13 +4,13 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from dpsweep.data.catalog import DATASETS, Part
 from dpsweep.data.content import hash_data
 from dpsweep.data.division import Division
-from dpsweep.data.download import fetch_file, require
-from dpsweep.data.hub import HubData
 from dpsweep.data.readers.imdb import hash_reviews, is_imdb
-from dpsweep.data.storage import fingerprint, locate
+from dpsweep.data.sources.catalog import DATASETS, Part
+from dpsweep.data.sources.download import fetch_file, require
+from dpsweep.data.sources.hub import HubData
+from dpsweep.data.sources.storage import fingerprint, locate
 from dpsweep.errors import UserError, suggest
 from dpsweep.files import hash_value
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dpsweep.data.banking_intents import INTENTS
-from dpsweep.data.checksums import SHA256
-from dpsweep.data.storage import CatalogFile, HubSplit
+from dpsweep.data.sources.banking_intents import INTENTS
+from dpsweep.data.sources.checksums import SHA256
+from dpsweep.data.sources.storage import CatalogFile, HubSplit
 from dpsweep.study.model import SPLITS
 
 UPOS = tuple("ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split())  # noqa: SIM905

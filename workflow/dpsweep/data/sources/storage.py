@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dpsweep.data.checksums import OTHER_RELEASES
 from dpsweep.data.content import hash_content
+from dpsweep.data.sources.checksums import OTHER_RELEASES
 from dpsweep.files import read_json
 
-SAMPLE = Path(__file__).parent / "sample"
+SAMPLE = Path(__file__).parents[1] / "sample"
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpsweep.report.cells import SPREAD, Cell, average, budget_first, interval, number
 from dpsweep.report.labels import budget_label, file_name, metric_label
-from dpsweep.report.layout import Row, Table
 from dpsweep.report.notes import Notes
 from dpsweep.report.quality import near_chance
 from dpsweep.report.results import TFIDF, UNTRAINED, Results, groups, values_of, where
 from dpsweep.report.statistics import Estimate, difference
+from dpsweep.report.tables.cells import SPREAD, Cell, average, budget_first, interval, number
+from dpsweep.report.tables.layout import Row, Table
 
 _KEYS = ["model", "strategy", "ε"]
 

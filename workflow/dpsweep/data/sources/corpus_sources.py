@@ -12,10 +12,10 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from dpsweep.data.content import hash_content, open_content
-from dpsweep.data.corpus_catalog import CORPORA, SAMPLE_FILE, WIDE_TED, moses_files, ntrex_file, wikimatrix_file
-from dpsweep.data.download import download, downloading, fetch_file, read_stream, saving
 from dpsweep.data.readers.wikimatrix import choose_lines
-from dpsweep.data.storage import CatalogFile, fingerprint, locate
+from dpsweep.data.sources.corpus_catalog import CORPORA, SAMPLE_FILE, WIDE_TED, moses_files, ntrex_file, wikimatrix_file
+from dpsweep.data.sources.download import download, downloading, fetch_file, read_stream, saving
+from dpsweep.data.sources.storage import CatalogFile, fingerprint, locate
 from dpsweep.errors import UserError, suggest
 from dpsweep.files import hash_value
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dpsweep.data.content import hash_content, open_content
-from dpsweep.data.download import fetch_file, require
-from dpsweep.data.storage import CatalogFile, locate, receipt
+from dpsweep.data.sources.download import fetch_file, require
+from dpsweep.data.sources.storage import CatalogFile, locate, receipt
 from dpsweep.errors import UserError, suggest
 from dpsweep.files import hash_value
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from dpsweep.report.cells import SPREAD, Cell, average, cell_keys, interval, near_one_style, number
 from dpsweep.report.labels import file_name, metric_label
-from dpsweep.report.layout import Row, Table
 from dpsweep.report.results import COMPRESSION_METRICS, INFLUENCE_METRICS, Results, distinct, groups, values_of, where
 from dpsweep.report.statistics import influence_points, linear_fit
+from dpsweep.report.tables.cells import SPREAD, Cell, average, cell_keys, interval, near_one_style, number
+from dpsweep.report.tables.layout import Row, Table
 
 _KEYS = ["model", "strategy", "ε"]
 

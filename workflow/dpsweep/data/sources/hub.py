@@ -6,8 +6,8 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from dpsweep.data.columns import Roles
-from dpsweep.data.download import locked_download
 from dpsweep.data.examples import NoExamples, read_examples
+from dpsweep.data.sources.download import locked_download
 from dpsweep.errors import UserError, suggest
 from dpsweep.files import atomic, hash_value, read_json, write_json
 from dpsweep.study.model import Split

@@ -10,7 +10,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dpsweep.report.drawing import (
+from dpsweep.report.figures.drawing import (
     Drawing,
     against_budget,
     budget_looks,
