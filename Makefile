@@ -26,7 +26,7 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/snakemake --lint
-	$(BIN)/snakefmt --check Snakefile workflow/rules
+	$(BIN)/snakefmt --check Snakefile workflow/rules examples
 
 bench: $(READY)
 	$(BIN)/python benchmarks/train_step.py $(if $(DATA_DIR),--data-dir "$(DATA_DIR)")

@@ -73,9 +73,9 @@ class Workload:
 
     @classmethod
     def of(cls, root: Path, arguments: argparse.Namespace, task: dict[str, Any], **settings: Any) -> "Workload":
-        (jobs,) = prepared_study(root, arguments, task, **settings).pairings
-        data, encoded, model = root / jobs.data["train"], root / jobs.encoded["train"], root / jobs.model
-        return cls(jobs.sources.kind, data, encoded, model, jobs.source, jobs.settings.training)
+        (setup,) = prepared_study(root, arguments, task, **settings).setups
+        data, encoded, model = root / setup.data["train"], root / setup.encoded["train"], root / setup.fetched
+        return cls(setup.sources.kind, data, encoded, model, setup.source, setup.settings.training)
 
     def split(self) -> Split:
         return Split.load(load_task(self.kind, self.data), self.data)

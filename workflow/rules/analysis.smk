@@ -3,13 +3,13 @@ rule score:
     input:
         **launch.needs(
             "score",
-            selection=CELL + "/select",
+            selection=f"{CELL}/select",
             data=data_splits,
             runs=cell_runs,
             tests=cell_tests,
         ),
     output:
-        launch.record("score", CELL + "/score"),
+        launch.record("score", f"{CELL}/score"),
     log:
         launch.log("score"),
     localrule: True
@@ -73,15 +73,15 @@ rule represent:
     input:
         **launch.needs(
             "represent",
-            for_selected=CELL + "/select",
+            for_selected=f"{CELL}/select",
             after=cell_runs,
             model=start_model,
             corpora=analysed_corpora,
             train=TRAINING_DATA,
-            run=SELECTED_RUN + "/train",
+            run=f"{SELECTED_RUN}/train",
         ),
     output:
-        launch.record("represent", CELL + "/represent"),
+        launch.record("represent", f"{CELL}/represent"),
     log:
         launch.log("represent"),
     priority: launch.priority
@@ -101,13 +101,13 @@ rule measure:
     input:
         **launch.needs(
             "measure",
-            for_selected=CELL + "/select",
-            after=CELL + "/represent",
+            for_selected=f"{CELL}/select",
+            after=f"{CELL}/represent",
             corpora=analysed_corpora,
-            vectors=SELECTED_RUN + "/represent",
+            vectors=f"{SELECTED_RUN}/represent",
         ),
     output:
-        launch.record("measure", CELL + "/measure"),
+        launch.record("measure", f"{CELL}/measure"),
     log:
         launch.log("measure"),
     priority: launch.priority
@@ -173,13 +173,13 @@ rule measure_curve:
     input:
         **launch.needs(
             "measure_curve",
-            for_selected=CELL + "/select",
+            for_selected=f"{CELL}/select",
             after=cell_runs,
             corpus=encoded_corpus("curve"),
-            run=SELECTED_RUN + "/train",
+            run=f"{SELECTED_RUN}/train",
         ),
     output:
-        launch.record("measure_curve", CELL + "/curve"),
+        launch.record("measure_curve", f"{CELL}/curve"),
     log:
         launch.log("measure_curve"),
     priority: launch.priority
@@ -199,15 +199,15 @@ rule influence:
     input:
         **launch.needs(
             "influence",
-            for_selected=CELL + "/select",
+            for_selected=f"{CELL}/select",
             after=cell_runs,
             model=start_model,
             data=with_held_out(data_splits, explains_examples),
             encoded=with_held_out(encoded_splits, explains_examples),
-            run=SELECTED_RUN + "/train",
+            run=f"{SELECTED_RUN}/train",
         ),
     output:
-        launch.record("influence", CELL + "/influence"),
+        launch.record("influence", f"{CELL}/influence"),
     log:
         launch.log("influence"),
     priority: launch.priority

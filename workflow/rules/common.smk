@@ -1,9 +1,9 @@
-"""The folders of the results, and the input functions. A function gives None for an input that the study lacks."""
+# The folders of the results, and the input functions. A function gives None for an input that the study lacks.
 
 from dpsweep.pipeline.job import PAGE
 from dpsweep.pipeline.setup import suffix
 from dpsweep.pipeline.stages import audited_variant
-from dpsweep.pipeline.sweep import CELL_NAME, RUN_NAME
+from dpsweep.pipeline.sweep import CELL_NAME, RUN_NAME, SETUP_NAME
 from dpsweep.report.attachments import attachments
 from dpsweep.study.load import workflow_root
 from dpsweep.study.model import BILSTM
@@ -13,13 +13,9 @@ ALONE = len(workflow.included_stack) == 2
 ENVIRONMENT = workflow_root() / "envs" / "environment.yaml"
 
 TRAINING_DATA = "data/{task}/train"
-CELL = "cells/" + CELL_NAME
-RUN = "runs/" + RUN_NAME
+CELL = f"cells/{CELL_NAME}"
+RUN = f"runs/{RUN_NAME}"
 SELECTED_RUN = "runs/{run}"
-RESULT_FILE = (
-    "(?:baselines|cells|corpora|data|encoded|figures|models|plans|privacy|references|release|runs|tables|warm)"
-    r"/.+(?<!/provenance\.json)"
-)
 
 
 def everything(wildcards):
@@ -27,7 +23,7 @@ def everything(wildcards):
     records = [launch.path(folder) for folder in (PAGE, *pruned, *sweep.releases)]
     # No executor is set while Snakemake writes its own report.
     attached = attachments(launch.root) if workflow.executor_plugin is None else []
-    return records + [report(path, category=category) for category, path in attached]
+    return [*records, *(report(path, category=category) for category, path in attached)]
 
 
 def pretrained_model(wildcards):
@@ -43,7 +39,7 @@ def data_splits(wildcards):
 
 
 def encoded_splits(wildcards):
-    return {split: "encoded/{task}_{model}/" + split for split in data_splits(wildcards)}
+    return sweep.setup(wildcards).encoded
 
 
 def analysed_corpora(wildcards):
@@ -51,7 +47,7 @@ def analysed_corpora(wildcards):
 
 
 def encoded_corpus(part):
-    return lambda wildcards: "encoded/{task}_{model}/" + part if part in sweep.setup(wildcards).corpora else None
+    return lambda wildcards: f"encoded/{SETUP_NAME}/{part}" if part in sweep.setup(wildcards).corpora else None
 
 
 def privacy_plans(wildcards):
@@ -114,7 +110,7 @@ def untuned_models(setup):
 def cell_rows(cell):
     """The folders that hold the cell's rows for the tables."""
     settings = cell.pairing.settings
-    wanted = {"canaries" + suffix(name): settings.audit and cell.budget.private for name in cell.pairing.trainings}
+    wanted = {f"canaries{suffix(name)}": settings.audit and cell.budget.private for name in cell.pairing.trainings}
     wanted |= {
         "score": True,
         "measure": settings.compression and settings.compression.corpora,

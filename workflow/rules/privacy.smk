@@ -9,7 +9,7 @@ rule audit:
             plan=audited_plan,
         ),
     output:
-        launch.record("audit", CELL + "/canaries{variant}"),
+        launch.record("audit", f"{CELL}/canaries{{variant}}"),
     log:
         launch.log("audit"),
     priority: launch.priority
@@ -29,15 +29,15 @@ rule membership:
     input:
         **launch.needs(
             "membership",
-            for_selected=CELL + "/select",
+            for_selected=f"{CELL}/select",
             after=cell_runs,
             model=start_model,
             data=with_held_out(data_splits),
             encoded=with_held_out(encoded_splits),
-            run=SELECTED_RUN + "/train",
+            run=f"{SELECTED_RUN}/train",
         ),
     output:
-        launch.record("membership", CELL + "/membership"),
+        launch.record("membership", f"{CELL}/membership"),
     log:
         launch.log("membership"),
     priority: launch.priority
@@ -59,11 +59,11 @@ rule noisy_scores:
             "noisy_scores",
             train=TRAINING_DATA,
             test="data/{task}/test",
-            run=RUN + "/train",
-            predictions=RUN + "/evaluate",
+            run=f"{RUN}/train",
+            predictions=f"{RUN}/evaluate",
         ),
     output:
-        launch.record("noisy_scores", RUN + "/noisy_scores"),
+        launch.record("noisy_scores", f"{RUN}/noisy_scores"),
     log:
         launch.log("noisy_scores"),
     localrule: True

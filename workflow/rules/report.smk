@@ -5,7 +5,7 @@ rule tabulate:
             "tabulate",
             privacy="privacy",
             data=task_data,
-            encoded=per_setup(lambda setup: {split: "/".join(["encoded", setup.name, split]) for split in setup.data}),
+            encoded=per_setup(lambda setup: setup.encoded),
             cells={cell.name: cell_rows(cell) for cell in sweep.cells},
             baselines=per_setup(untuned_models),
             references=per_setup(references),
@@ -78,11 +78,11 @@ rule result_file:
     input:
         launch.owner,
     output:
-        update(str(launch.root) + "/{file}"),
+        update(f"{launch.root}/{{file}}"),
     log:
-        str(launch.root) + "/logs/result_file/{file}.log",
+        f"{launch.root}/logs/result_file/{{file}}.log",
     wildcard_constraints:
-        file=RESULT_FILE,
+        file=launch.other_files,
     localrule: True
     conda:
         ENVIRONMENT

@@ -29,7 +29,7 @@ rule warm:
             model=pretrained_model,
             public=lambda wildcards: sweep.setup(wildcards).public.data["train"],
             private=TRAINING_DATA,
-            selection=lambda wildcards: "cells/" + sweep.setup(wildcards).public.cells[0].name + "/select",
+            selection=lambda wildcards: f"cells/{sweep.setup(wildcards).public.cells[0].name}/select",
             runs=lambda wildcards: sweep.setup(wildcards).public.runs,
         ),
     output:
@@ -83,12 +83,12 @@ rule evaluate:
             "evaluate",
             model=start_model,
             train=TRAINING_DATA,
-            run=RUN + "/train",
+            run=f"{RUN}/train",
             data="data/{task}/test",
             encoded="encoded/{task}_{model}/test",
         ),
     output:
-        launch.record("evaluate", RUN + "/evaluate"),
+        launch.record("evaluate", f"{RUN}/evaluate"),
     log:
         launch.log("evaluate"),
     priority: launch.priority
@@ -132,10 +132,10 @@ rule tune:
     input:
         **launch.needs(
             "tune",
-            selection=CELL + "/select",
+            selection=f"{CELL}/select",
         ),
     output:
-        launch.record("tune", CELL + "/tune"),
+        launch.record("tune", f"{CELL}/tune"),
     log:
         launch.log("tune"),
     priority: 10
@@ -155,12 +155,12 @@ rule prune:
     input:
         **launch.needs(
             "prune",
-            selection=CELL + "/select",
+            selection=f"{CELL}/select",
             runs=cell_runs,
             after=cell_tests,
         ),
     output:
-        launch.record("prune", CELL + "/prune"),
+        launch.record("prune", f"{CELL}/prune"),
     log:
         launch.log("prune"),
     priority: 10

@@ -138,6 +138,12 @@ class Launch:
             )
         return self._jobs[folder]
 
+    @property
+    def other_files(self) -> str:
+        """Matches the files in the folders of the rules so far, but for their records."""
+        tops = sorted({folder.partition("/")[0] for folder in self._folders.values()} - {PAGE})
+        return f"(?:{'|'.join(tops)})/.+(?<!/{re.escape(FILE_NAME)})"
+
     def owner(self, wildcards: Wildcards) -> list[str]:
         """The `input` of the rule for any other file among the results."""
         if self.sweep.private:  # Snakemake keeps a copy of the file there while the rule runs.

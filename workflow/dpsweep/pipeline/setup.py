@@ -47,6 +47,7 @@ class Setup:
         self.public = self._public_task(earlier) if task.warm_start else None
         self.corpora = dict(self._corpora())
         self.data = {split: f"data/{slug(task.name)}/{split}" for split in self.sources.splits}
+        self.encoded = {split: f"encoded/{self.name}/{split}" for split in self.data}
         self.runs = {run.name: f"runs/{run.name}/train" for cell in cells for run in cell.runs}
         self.noisy_scores = f"runs/{next(iter(self.runs))}/noisy_scores" if task.release else None
         self.plans = {

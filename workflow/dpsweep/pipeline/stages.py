@@ -38,10 +38,9 @@ class Call:
 
     def job(self, stage: str, name: str, folder: str, **parts: Any) -> Job:
         code = self.code or _digest(self.function)
-        arguments = json.loads(to_json([self.settings, self.content, self.local], inf_nan_mode="strings"))
-        return Job(
-            stage, name, f"dpsweep.{self.function}", folder, code, *arguments, feeds_runs=self.feeds_runs, **parts
-        )
+        given = {"settings": self.settings, "content": self.content, "local": self.local, "feeds_runs": self.feeds_runs}
+        plain = json.loads(to_json(given, inf_nan_mode="strings"))
+        return Job(stage, name, f"dpsweep.{self.function}", folder, code, **plain, **parts)
 
 
 def _digest(function: str, *without: str) -> str:

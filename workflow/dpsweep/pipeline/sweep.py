@@ -48,7 +48,7 @@ class Sweep:
     @cached_property
     def contents(self) -> dict[str, dict[str, Any]]:
         """The hashes of the data and the corpora, by the folder that each is prepared into."""
-        found, data_dir = {}, self.study.data_folder
+        found, data_dir = dict[str, dict[str, Any]](), self.study.data_folder
         for setup in self._tasks.values():
             found |= {setup.data[split]: data_content(files, data_dir) for split, files in setup.sources.splits.items()}
         for setup in self.setups:
