@@ -1,5 +1,6 @@
 # Every target sets up .venv when it is missing or out of date.
 PYTHON ?= python3
+KILLS ?= 20
 BIN := .venv/bin
 READY := .venv/.ready
 
@@ -15,7 +16,7 @@ test-faults: $(READY)
 	$(BIN)/python tests/faults/run.py
 
 test-kills: $(READY)
-	DPSWEEP_KILLS=20 $(BIN)/pytest --numprocesses auto --maxprocesses 8 tests/pipeline/test_crashes.py -k kill_9
+	DPSWEEP_KILLS=$(KILLS) $(BIN)/pytest --numprocesses auto --maxprocesses 8 tests/pipeline/test_crashes.py -k kill_9
 
 # Needs root, and Debian's slurm-wlm, munge and iproute2.
 test-slurm: $(READY)

@@ -4,7 +4,7 @@ name: banking77-recipes
 tasks:
   - name: pooler # the first token through the pretrained pooler, with AdamW
     data: banking77
-    learning_rates: &grid [1e-2, 3e-2, 1e-1]
+    learning_rates: &grid [3e-2, 1e-1, 3e-1]
     training: {batch_size: 1024, epochs: 12}
     references: false
   - name: mean # the mean of the tokens, as these models were trained

@@ -22,13 +22,20 @@ EPSILONS = [1, 8, math.inf]
 CLAIMS = {claim.name: claim for paper in PAPERS.values() for claim in paper.claims}
 # By budget, where a study does not say otherwise. Validation is test accuracy plus the gap.
 FLAT = {"accuracy": [0.7] * 3, "gap": [0.0] * 3, "macro_f1": [0.5] * 3, "rare": [0.3] * 3, "common": [0.8] * 3}
-FLAT |= {"retrieval": [0.5, 0.6, 0.7], "infu": [0.5] * 3}
+FLAT |= {"retrieval": [0.5, 0.6, 0.7], "infu": [0.5] * 3, "rsa": [0.6] * 3, "prefix": [0.5] * 3}
 # What makes each claim true, what makes it false, and the effect in the first case.
 CASES = {
     "Accuracy falls with privacy": ({"accuracy": [0.5, 0.6, 0.8]}, {}, 0.3),
     "Compression is U-shaped in ε": ({"retrieval": [0.6, 0.4, 0.7]}, {}, 0.2),
     "InfU rises with retrieval": ({"infu": [0.1, 0.5, 0.9]}, {"infu": [0.9, 0.5, 0.1]}, 1.0),
     "Privacy narrows the validation-test gap": ({"gap": [-0.05, 0.1, 0.2]}, {"gap": [-0.2, 0, 0.1]}, 0.15),
+    "RSA collapses under strong privacy": ({"rsa": [0.2, 0.7, 0.6]}, {"rsa": [0.8, 0.7, 0.6]}, 0.4),
+    "InfU dips at middling accuracy": (
+        {"accuracy": [0.6, 0.5, 0.8], "infu": [0.3, 0.9, 0.8]},
+        {"accuracy": [0.6, 0.5, 0.8], "infu": [0.9, 0.3, 0.8]},
+        0.5,
+    ),
+    "NER errs in prefix without privacy, and in type with it": ({"prefix": [0.2, 0.5, 0.7]}, {}, 0.5),
     "No strategy wins everywhere": ({"rival": [0.4, 0.7, 0.5]}, {"rival": [0.4, 0.4, 0.9]}, 0.1),
     "Rare classes suffer most": (
         {"rare": [0.1, 0.3, 0.5], "common": [0.7, 0.8, 0.8]},
@@ -45,21 +52,30 @@ CASES = {
 
 def results_with(folder, levels, seeds=3, noise=0.001, train_counts=(20, 900)):
     levels, random = FLAT | levels, np.random.default_rng(1)
-    tables = {name: [] for name in ("runs", "scores", "classes", "compression", "influence")}
+    # The noise sums to zero over seeds, so that it widens the intervals and moves no mean.
+    drawn = {name: random.normal(0, noise, (len(EPSILONS), seeds)) for name in levels}
+    drawn = {name: values - values.mean(1, keepdims=True) for name, values in drawn.items()}
+    tables = {name: [] for name in ("runs", "scores", "classes", "compression", "influence", "confusion")}
     strategies = {"full": "macro_f1"} | ({"head": "rival"} if "rival" in levels else {})
     for strategy, (place, epsilon), seed in product(strategies, enumerate(EPSILONS), range(seeds)):
         keys = {"run": f"{strategy}-{epsilon}-{seed}", "task": "t", "model": "m", "strategy": strategy}
         keys["epsilon"] = epsilon
-        at = {name: values[place] + random.normal(0, noise) for name, values in levels.items()}
+        at = {name: values[place] + drawn[name][place, seed] for name, values in levels.items()}
         outcome = {"status": "done", "selected": True, "metric": "accuracy", "validation_score": at["accuracy"]}
         tables["runs"].append(keys | outcome | {"steps": 30, "records": 920})
         scores = [("test", "accuracy", at["accuracy"]), ("validation", "accuracy", at["accuracy"] + at["gap"])]
+        scores.append(("test", "entity_f1", 0.5))
+        counts = {"B-PER": at["prefix"], "I-LOC": 1 - at["prefix"], "I-PER": 9, "O": 0.1 + place}
+        for predicted, count in counts.items():
+            confused = {"split": "test", "gold": "I-PER", "predicted": predicted, "count": 1e4 * count}
+            tables["confusion"].append(keys | confused)
         for split, metric, value in [*scores, ("test", "macro_f1", at[strategies[strategy]])]:
             tables["scores"].append(keys | {"split": split, "language": "mean", "metric": metric, "value": value})
         for name in ("rare", "common"):
             tables["classes"].append(keys | {"split": "test", "label": name, "f1": at[name], "support": 20})
         where = {"weights": "fine-tuned", "corpus": "c", "layer": 8}
         tables["compression"].append(keys | where | {"metric": "precision_at_10", "value": at["retrieval"]})
+        tables["compression"].append(keys | where | {"metric": "rsa", "value": at["rsa"]})
         tables["influence"].append(keys | {"metric": "infu", "value": at["infu"]})
     tables["labels"] = [
         {"task": "t", "split": split, "label": label, "count": count}
@@ -102,8 +118,10 @@ def test_the_u_shapes_interval_allows_for_every_inner_budget(tmp_path):
 
 def test_a_claim_that_the_study_cannot_test_says_what_it_needs(tmp_path):
     write_json(tmp_path / "study.json", {"paper": "senge2022"})
-    table = next(claims_table(results_with(tmp_path, {}, train_counts=(500, 600))))
-    assert table.numbers()["verdict"].tolist() == ["too few runs"] * 3
+    results_with(tmp_path, {}, train_counts=(500, 600))
+    edit(tmp_path, "summary", lambda rows: rows.query("metric != 'entity_f1'"))
+    table = next(claims_table(Results(tmp_path)))
+    assert table.numbers()["verdict"].tolist() == ["too few runs"] * 4
     assert "This needs two strategies" in table.text() and "at least 3 times its rarest" in table.text()
 
 

@@ -38,7 +38,7 @@ if "dpsweep.pipeline.worker" in sys.orig_argv and "SLURM_JOB_ID" in os.environ:
 """
 
 
-def test_a_cancelled_job_and_one_warned_of_its_time_limit_resume_to_the_local_scores(tmp_path, model, cluster):
+def test_jobs_that_are_cancelled_preempted_or_out_of_time_resume_to_the_local_scores(tmp_path, model, cluster):
     for name in ("local", "cluster"):
         (tmp_path / name).mkdir()
     (tmp_path / "sitecustomize.py").write_text(SLOW_STEPS)
@@ -49,11 +49,17 @@ def test_a_cancelled_job_and_one_warned_of_its_time_limit_resume_to_the_local_sc
     launch = cluster(
         "env", f"PYTHONPATH={tmp_path}", *command("run", study, "--profile", "slurm", *quickly), cwd=study.parent
     )
-    try:
-        while not list(root.glob(".state/work/*/*/resume.safetensors")):
+
+    def wait_until(reached):
+        while not reached():
             assert launch.poll() is None
             time.sleep(0.2)
+
+    try:
+        wait_until(lambda: list(root.glob(".state/work/*/*/resume.safetensors")))
         assert cluster("scancel", "--partition=gpu").wait() == 0
+        wait_until(lambda: "continuing" in (root / "logs/history.log").read_text())
+        assert cluster("srun", "--partition=urgent", "--cpus-per-task=8", "true").wait() == 0
         local, _ = run_here(write_study(tmp_path / "local", model, **settings))
         assert launch.wait(900) == 0
     finally:
@@ -61,8 +67,8 @@ def test_a_cancelled_job_and_one_warned_of_its_time_limit_resume_to_the_local_sc
     states = cluster("squeue", "--states=all", "--noheader", "--format=%T", stdout=subprocess.PIPE).communicate()[0]
     history = (root / "logs/history.log").read_text()
     stopped, continued = (re.findall(rf"{verb} after step ([\d,]+)", history) for verb in ("Stopped", "continuing"))
-    assert "CANCELLED" in states
-    assert len(stopped) >= 2 and stopped == continued
+    assert "CANCELLED" in states and "PREEMPTED" in states
+    assert len(stopped) >= 3 and stopped == continued
     assert re.search(r"train \S+: started on \S+ with CUDA_VISIBLE_DEVICES=[01]\b", history)
     assert weights_of(root) == weights_of(local)
     assert table(root, "scores").equals(table(local, "scores"))

@@ -103,6 +103,17 @@ def _accuracy_falls(results: Results) -> Iterator[Finding]:
         yield rise_with_epsilon(results, setup, lambda cell: results.run_scores(cell, "accuracy"))
 
 
+def _trough(setup: dict[str, str], rows: pd.DataFrame, epsilons: list[float]) -> Finding:
+    """How far the lowest of the inner budgets lies below the lower of the first and the last."""
+    first, *middle, last = (values_of(where(rows, epsilon=epsilon)) for epsilon in epsilons)
+    # The trough is found by looking at every inner budget, which the interval must allow for.
+    depths = [
+        extreme(min, (difference(end, inner, min_runs=MIN_RUNS, comparisons=len(middle)) for end in (first, last)))
+        for inner in middle
+    ]
+    return Finding(setup, f"{budget_label(epsilons[0])} to {budget_label(epsilons[-1])}", extreme(max, depths))
+
+
 def _u_shape(results: Results) -> Iterator[Finding]:
     for setup in all_setups(results):
         epsilons = budgets(results, setup)
@@ -110,13 +121,25 @@ def _u_shape(results: Results) -> Iterator[Finding]:
         if len(epsilons) < 3 or retrieval.empty:
             yield Finding(setup, "")
             continue
-        first, *middle, last = (values_of(where(retrieval, epsilon=epsilon)) for epsilon in epsilons)
-        # The trough is found by looking at every inner budget, which the interval must allow for.
-        depths = [
-            extreme(min, (difference(end, inner, min_runs=MIN_RUNS, comparisons=len(middle)) for end in (first, last)))
-            for inner in middle
-        ]
-        yield Finding(setup, f"{budget_label(epsilons[0])} to {budget_label(epsilons[-1])}", extreme(max, depths))
+        yield _trough(setup, retrieval, epsilons)
+
+
+def _rsa_collapses(results: Results) -> Iterator[Finding]:
+    def rsa(cell: dict[str, Any]) -> pd.Series:
+        return pd.Series(values_of(where(results.compression_means(cell["task"]), **cell, metric="rsa")))
+
+    return (rise_with_epsilon(results, setup, rsa) for setup in all_setups(results))
+
+
+def _influence_dips_at_middling_accuracy(results: Results) -> Iterator[Finding]:
+    for setup in all_setups(results):
+        uniformity = where(results.influence, **setup, metric="infu")
+        accuracy = {
+            epsilon: results.run_scores({**setup, "epsilon": epsilon}, "accuracy").mean()
+            for epsilon in distinct(uniformity, "epsilon")
+        }
+        enough = len(accuracy) >= 3
+        yield _trough(setup, uniformity, sorted(accuracy, key=accuracy.__getitem__)) if enough else Finding(setup, "")
 
 
 def _influence_follows_retrieval(results: Results) -> Iterator[Finding]:
@@ -199,6 +222,20 @@ PAPER = Paper(
             "minus that at the smallest, in points",
             "two budgets and a test split",
             _gap_narrows,
+        ),
+        Claim(
+            "RSA collapses under strong privacy",
+            "RSA at the largest ε minus that at the smallest, in points",
+            "two budgets and the compression analysis",
+            _rsa_collapses,
+        ),
+        Claim(
+            "InfU dips at middling accuracy",
+            "with the budgets in order of accuracy, how far InfU at the lowest inner one lies below the lower of the "
+            "two ends, in points",
+            "three budgets and the influence analysis",
+            _influence_dips_at_middling_accuracy,
+            style="+.2%",
         ),
     ],
     _published,

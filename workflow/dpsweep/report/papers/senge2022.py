@@ -119,6 +119,24 @@ def _accuracy_hides_it(results: Results) -> Iterator[Finding]:
     return _on_skewed_tasks(results, f1_minus_accuracy)
 
 
+def _prefix_errors_become_type_errors(results: Results) -> Iterator[Finding]:
+    def share_of_prefix(cell: dict[str, Any]) -> pd.Series:
+        rows = where(results.confusion, **cell, split=results.final_split(cell["task"]))
+        if rows.empty:
+            return pd.Series(dtype=float)
+        gold, predicted = (rows[side].str.extract(r"^[BI]-(.+)")[0] for side in ("gold", "predicted"))
+        errors = rows["count"].where(gold.notna() & predicted.notna() & (rows["gold"] != rows["predicted"]), 0)
+        return errors.where(gold == predicted, 0).groupby(rows["run"]).sum() / errors.groupby(rows["run"]).sum()
+
+    for task in results.tasks:
+        if where(results.summary, task=task, metric="entity_f1").empty:
+            continue
+        if not where(results.suppressed, task=task, topic=["classes", "confusion"]).empty:
+            yield Finding({"task": task}, "", withheld=True)
+        else:
+            yield from (rise_with_epsilon(results, setup, share_of_prefix) for setup in results.setups(task))
+
+
 def _on_skewed_tasks(results: Results, of: Callable[[dict[str, Any]], pd.Series]) -> Iterator[Finding]:
     for task in results.tasks:
         if not where(results.suppressed, task=task, topic="classes").empty:
@@ -181,6 +199,13 @@ PAPER = Paper(
             "the macro F1 that is lost from the largest ε to the smallest, minus the accuracy that is lost, in points",
             _NEEDS_SKEW,
             _accuracy_hides_it,
+        ),
+        Claim(
+            "NER errs in prefix without privacy, and in type with it",
+            "among entity words that get another entity tag, the share with only the prefix wrong at the largest ε, "
+            "minus that at the smallest, in points",
+            "two budgets, and a task with entity tags",
+            _prefix_errors_become_type_errors,
         ),
     ],
     _published,
