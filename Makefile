@@ -1,6 +1,6 @@
 # Every target sets up .venv when it is missing or out of date.
 PYTHON ?= python3
-KILLS ?= 20
+KILLS ?= 200
 BIN := .venv/bin
 READY := .venv/.ready
 
@@ -16,7 +16,7 @@ test-faults: $(READY)
 	$(BIN)/python tests/faults/run.py
 
 test-kills: $(READY)
-	DPSWEEP_KILLS=$(KILLS) $(BIN)/pytest --numprocesses auto --maxprocesses 8 tests/pipeline/test_crashes.py -k kill_9
+	DPSWEEP_KILLS=$(KILLS) $(BIN)/pytest --numprocesses auto --maxprocesses 8 tests/pipeline/test_crashes.py -k 'kill_9 or random_kills'
 
 # Needs root, and Debian's slurm-wlm, munge and iproute2.
 test-slurm: $(READY)

@@ -1,6 +1,7 @@
 """The audit must pass an honest mechanism, and fail a broken one."""
 
 import os
+import shutil
 import signal
 
 import numpy as np
@@ -34,7 +35,7 @@ def audited(tmp_path_factory, model):
 
     def audited(epsilon):
         job = graph.jobs[f"cells/pos_tiny_last1_eps{epsilon}/canaries"]
-        (folder / job.folder / "provenance.json").unlink(missing_ok=True)
+        shutil.rmtree(folder / job.folder, ignore_errors=True)
         execute(job, folder)
         return pd.read_parquet(folder / job.folder / "audit.parquet").iloc[0]
 

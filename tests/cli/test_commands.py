@@ -123,8 +123,8 @@ def test_a_study_that_exceeds_the_free_space_is_refused(cli, tmp_path, model, mo
 def test_after_fetch_nothing_that_downloads_is_left(cli, tmp_path, model):
     cli("fetch", write_study(tmp_path, model))
     to_run = cli("plan", "study.yaml", "--no-trial").partition("To run")[2]
-    assert "train" in to_run
-    assert "fetch" not in to_run and "prepare" not in to_run
+    stages = {line.split()[0] for line in to_run.splitlines() if line.startswith("  ")}
+    assert "train" in stages and not {"fetch", "prepare"} & stages
 
 
 def test_audit_trains_no_run_and_fails_when_a_claim_is_contradicted(cli, tmp_path, model, monkeypatch):

@@ -1,4 +1,4 @@
-"""Kills, full disks and launches that meet. DPSWEEP_KILLS sets the number of kills; `make test-kills` makes 20."""
+"""Kills, full disks and launches that meet. DPSWEEP_KILLS sets the number of random kills."""
 
 import errno
 import os
@@ -17,9 +17,13 @@ from dpsweep import lease as leases
 from dpsweep.errors import explain
 from dpsweep.lease import Busy, is_held, lease
 from dpsweep.pipeline.locking import lock_results
+from dpsweep.privacy.ledger import read_entries
+from support.forked import SNAKEFILE, start_snakemake
+from support.notes import write_notes
 from support.studies import POS, command, dpsweep, run_here, table, weights_of, write_study
 
-KILLS = int(os.environ.get("DPSWEEP_KILLS", "2"))
+KILLS = int(os.environ.get("DPSWEEP_KILLS", "3"))
+AFTER_A_KILL = ("--nolock", "--rerun-incomplete", "--drop-metadata", "--omit-from", "plot")
 SETTINGS = {
     "tasks": [POS | {"languages": {"train": ["en", "ru"], "validation": ["de"], "test": ["es"]}}],
     "strategies": ["last1"],
@@ -42,7 +46,7 @@ def assert_same_results(root, undisturbed):
         assert table(root, name).equals(table(undisturbed, name))
 
 
-@pytest.mark.parametrize("seed", range(KILLS))
+@pytest.mark.parametrize("seed", range(max(2, KILLS // 25)))
 def test_after_kill_9_the_same_command_gives_the_same_results(tmp_path, model, undisturbed, seed):
     study, root, chance = write_study(tmp_path, model, **SETTINGS), tmp_path / "results/tiny", random.Random(seed)
     launch = psutil.Popen(command("run", study), cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -60,6 +64,36 @@ def test_after_kill_9_the_same_command_gives_the_same_results(tmp_path, model, u
     again = dpsweep(tmp_path, "run", study)
     assert again.returncode == 0, again.stdout + again.stderr
     assert_same_results(root, undisturbed)
+
+
+def test_random_kills_lose_no_run_and_charge_none_twice(tmp_path, model, record_property):
+    """Snakemake and its jobs are killed again and again, until the study ends. Then a new one begins."""
+    write_notes(tmp_path / "notes.csv", range(60))
+    notes = {"name": "notes", "kind": "classification", "data": {"file": str(tmp_path / "notes.csv")}}
+    compute = {"save_every_minutes": 0.001, "threads": 1, "cache_dir": "cache", "ledger_dir": "ledger"}
+    tasks = [POS, notes | {"seeds": [1, 2], "privacy": {"randomness": "secret"}}]
+    settings = {"tasks": tasks, "strategies": ["last1"], "training": {"steps": 30}, "compute": compute}
+    seeded = weights_of(run_here(write_study(tmp_path, model, **settings))[0])["pos_tiny_last1_eps8_lr0.01_seed1"]
+    chance, kills, studies = random.Random(0), 0, 0
+    while kills < KILLS:
+        (folder := tmp_path / str(studies := studies + 1)).mkdir()
+        study, root, finished = write_study(folder, model, **settings), folder / "results/tiny", {}
+        while True:
+            (log := folder / "snakemake.log").unlink(missing_ok=True)
+            launch = start_snakemake(folder, "--snakefile", SNAKEFILE, "--configfile", study, *AFTER_A_KILL)
+            while launch.is_alive() and not (log.exists() and "Execute" in log.read_text()):
+                time.sleep(0.02)
+            launch.join(chance.expovariate(1.5) if kills < KILLS else 600)
+            if launch.exitcode is not None:
+                break
+            os.killpg(launch.pid, signal.SIGKILL)
+            launch.join()
+            kills, finished = kills + 1, weights_of(root) | finished
+        assert launch.exitcode == 0, log.read_text()[-2000:]
+        weights = weights_of(root)
+        assert finished.items() <= weights.items() and weights["pos_tiny_last1_eps8_lr0.01_seed1"] == seeded
+        assert len(read_entries(folder / "ledger")) == 2 and len(table(root, "runs")) == 3
+    record_property("studies", studies)
 
 
 def test_sigterm_to_a_launch_in_the_background_saves_its_run_and_ends_it(tmp_path, model):

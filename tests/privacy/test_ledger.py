@@ -280,7 +280,7 @@ def test_a_run_on_rows_that_limit_chose_by_position_is_kept_or_refused_but_never
     with pytest.raises(UserError, match="add 'limit_by: position'"):
         preflight(study := private_study(tmp_path, model, task=now))
     with pytest.raises(UserError, match="add 'limit_by: position'"):
-        before_launch(Graph(*load_study(study)).jobs, tmp_path / "results/tiny")
+        before_launch(Graph(*load_study(study)), tmp_path / "results/tiny")
     assert in_ledger(private_study(tmp_path, model, task=older))["runs"] == 1
     shutil.rmtree(tmp_path / "results/tiny/runs")
     study = private_study(tmp_path, model, task=now)

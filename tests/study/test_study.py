@@ -187,7 +187,7 @@ def test_any_data_section_gives_train_and_validation_or_a_clear_error(graph, ori
     study = yaml.safe_load(STUDY)
     study["tasks"][0] |= {"kind": "classification", "data": origin | data}
     try:
-        assert {"train", "validation"} <= graph(yaml.safe_dump(study)).pairings[0].data.keys()
+        assert {"train", "validation"} <= graph(yaml.safe_dump(study)).setups[0].data.keys()
     except UserError as error:
         assert "study.yaml" in str(error)
 

@@ -6,12 +6,13 @@ import os
 import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
 import snakemake.cli
 
-from dpsweep.pipeline import worker
+from dpsweep.pipeline import starter, worker
 from dpsweep.pipeline.graph import Graph
 from dpsweep.provenance import Provenance
 from dpsweep.study.load import load_study, workflow_root
@@ -24,7 +25,7 @@ def _start_job(command, **options):
     if "dpsweep.pipeline.worker" not in command:
         return subprocess.Popen(command, **options)
     if not (child := os.fork()):
-        os._exit(worker.main(*map(Path, shlex.split(command)[-2:])))
+        os._exit(worker.main(*map(Path, shlex.split(command)[-2:]), time.time()))
     return SimpleNamespace(pid=child, wait=lambda: os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 
 
@@ -34,6 +35,7 @@ def _snakemake(folder, arguments):
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     sys.stdout = sys.stderr = Path("snakemake.log").open("w", buffering=1)  # noqa: SIM115
     sys.modules["snakemake.shell"].sp = SimpleNamespace(**vars(subprocess) | {"Popen": _start_job})
+    starter.Starters.command = lambda *_: starter.WORKER
     snakemake.cli.main(["--cores", "1", "--scheduler", "greedy", *map(str, arguments)])
 
 

@@ -3,8 +3,9 @@
 import signal
 import subprocess
 import sys
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext, redirect_stderr, suppress
 from functools import cached_property
+from io import StringIO
 from pathlib import Path
 
 import psutil
@@ -33,7 +34,11 @@ class Command:
         profile = str(shipped) if shipped.is_dir() and not Path(profile).is_dir() else profile
         self.graph, self._options = graph, options
         self._start = ["--snakefile", str(workflow_root() / "Snakefile"), "--profile", profile]
-        _, self.parsed = parse_args([*self._start, "--nolock", *options])
+        try:
+            with redirect_stderr(said := StringIO()):  # It announces the profile, which is news only on a failure.
+                _, self.parsed = parse_args([*self._start, "--nolock", *options])
+        except SystemExit:
+            raise UserError(f"Snakemake refuses the options: {said.getvalue().strip().splitlines()[-1]}") from None
 
     @cached_property
     def on_cluster(self) -> bool:

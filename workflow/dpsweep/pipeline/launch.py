@@ -32,6 +32,7 @@ from dpsweep.pipeline.locking import lock_results
 from dpsweep.pipeline.reasons import Reasons
 from dpsweep.pipeline.resources import Resources
 from dpsweep.pipeline.spending import before_launch
+from dpsweep.pipeline.starter import WORKER, Starters
 from dpsweep.pipeline.sweep import CELL_NAME, Wildcards
 from dpsweep.provenance import FILE_NAME, SPARE, Provenance, amend
 
@@ -175,7 +176,7 @@ class Launch:
     def worker(self, stage: str) -> Callable[..., str]:
         """A rule's `params`: the command that carries out a job. It takes `output`, so it triggers no rerun."""
 
-        def command(wildcards: Wildcards, output: Any) -> str:
+        def command(wildcards: Wildcards, output: Any, threads: int) -> str:
             job = self.job_of(self._folders[stage].format_map(wildcards))
             order = {"root": str(self.root), "job": vars(job)}
             file = self.root / STATE / "orders" / f"{hash_value(order)}.json"
@@ -184,16 +185,21 @@ class Launch:
                 if self._deciding and not file.exists() and self._is_forced(job):
                     _forget(self.root / job.folder)
                 write_json(file, order)
-            return f"{self._python} -m dpsweep.pipeline.worker {shlex.quote(str(file))}"
+            return f"{self._start_worker(threads)} {shlex.quote(str(file))}"
 
         return command
 
-    @cached_property
-    def _python(self) -> str:
-        """In a conda environment it is that one's, with this copy of dpsweep."""
+    def _start_worker(self, threads: int) -> str:
+        """In a conda environment it takes that one's Python, with this copy of dpsweep."""
         if DeploymentMethod.CONDA in self.workflow.deployment_settings.deployment_method:
-            return f"PYTHONPATH={shlex.quote(str(self.root / STATE / 'code'))} python"
-        return shlex.quote(sys.executable)
+            return f"PYTHONPATH={shlex.quote(str(self.root / STATE / 'code'))} python -m {WORKER}"
+        if self._started and not self.workflow.non_local_exec:
+            return self._starters.command(threads)
+        return shlex.join([sys.executable, "-m", WORKER])
+
+    @cached_property
+    def _starters(self) -> Starters:
+        return Starters()
 
     def start(self) -> None:
         """Before the first job. A workflow that includes this one has its own `onstart`, so the jobs call it too."""

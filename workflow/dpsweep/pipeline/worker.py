@@ -68,7 +68,7 @@ def _report(error: Exception, job: Job, log: logging.Logger, log_file: Path) -> 
         print(f"{job.stage} {job.name}: FAILED: {explain(error)}" + ("" if foreseen else f" (see {log_file})"))
 
 
-def main(order_file: Path, log_file: Path) -> int:
+def main(order_file: Path, log_file: Path, started: float) -> int:
     """A job that leaves its note of progress behind was killed."""
     order = read_json(order_file)
     job, root = Job(**order["job"]), Path(order["root"])
@@ -80,9 +80,9 @@ def main(order_file: Path, log_file: Path) -> int:
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
         log.debug(f"started on {socket.gethostname()}" + (f" with CUDA_VISIBLE_DEVICES={gpus}" if gpus else ""))
         _import_quickly(job.function.partition(":")[0])
-        log.debug(f"ready after {time.time() - psutil.Process().create_time():.2f} s")
+        log.debug(f"ready after {time.time() - started:.2f} s")
         execute(job, root)
-        log.debug(f"done after {time.time() - psutil.Process().create_time():.2f} s")
+        log.debug(f"done after {time.time() - started:.2f} s")
     except KeyboardInterrupt:
         return 130
     except Exception as error:
@@ -96,4 +96,4 @@ def main(order_file: Path, log_file: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(Path, sys.argv[1:])))
+    sys.exit(main(Path(sys.argv[1]), Path(sys.argv[2]), psutil.Process().create_time()))

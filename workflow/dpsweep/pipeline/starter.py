@@ -1,0 +1,109 @@
+"""Starting local jobs as forks of one process that has their imports, which take longer than most small jobs do.
+
+A rule's command is then `starter_client.py`, which hands over its environment and its streams, and stands in for
+the job until that ends. The starter never computes, so a fork begins as a new process would.
+"""
+
+import gc
+import importlib
+import json
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NoReturn
+
+WORKER = "dpsweep.pipeline.worker"
+# What these stages import only once they run.
+_LATER = {"calibrate": "opacus.accountants", "statement": "dp_accounting.pld.privacy_loss_distribution"}
+
+
+class Starters:
+    """One for each number of threads, since numerical libraries read that when they are imported."""
+
+    def __init__(self) -> None:
+        self._folder = TemporaryDirectory(prefix="dpsweep-")
+        self._running: dict[int, subprocess.Popen[bytes]] = {}
+
+    def command(self, threads: int) -> str:
+        """To be followed by the worker's arguments."""
+        address = Path(self._folder.name, str(threads))
+        if threads not in self._running:
+            # Without a socket, as under too long a TMPDIR, the client starts the worker itself.
+            with suppress(OSError), socket.socket(socket.AF_UNIX) as listener:
+                listener.bind(str(address))
+                listener.listen(socket.SOMAXCONN)
+                self._running[threads] = subprocess.Popen(
+                    [sys.executable, "-m", __name__, str(listener.fileno())],
+                    stdin=subprocess.PIPE,  # It closes when this process ends, however that happens.
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=[listener.fileno()],
+                )
+        client = Path(__file__).with_name("starter_client.py")
+        return shlex.join([sys.executable, "-I", "-S", str(client), str(address), WORKER])
+
+
+def _import_for(order_file: str) -> None:
+    """A failure is left for the job to meet and report."""
+    with suppress(Exception):
+        job = json.loads(Path(order_file).read_bytes())["job"]
+        for module in (WORKER, job["function"].partition(":")[0], _LATER.get(job["stage"], WORKER)):
+            importlib.import_module(module)
+    gc.freeze()  # Else each fork's collector would copy the pages of all these objects.
+
+
+def _work(client: socket.socket, streams: list[int], request: dict[str, Any]) -> NoReturn:
+    status = 1
+    try:
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
+            os.close(stream)
+        client.sendall(b"%d\n" % os.getpid())
+        status = importlib.import_module(WORKER).main(*map(Path, request["arguments"]), request["started"])
+    except Exception:
+        traceback.print_exc()
+    finally:
+        with suppress(OSError):
+            sys.stdout.flush()
+            client.sendall(b"%d\n" % status)
+        os._exit(status)
+
+
+def _end_with_snakemake() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
+def serve(listener: socket.socket) -> None:
+    gc.disable()
+    # Ctrl-C is for the jobs, and nothing here waits for one.
+    handlers = {each: signal.signal(each, signal.SIG_IGN) for each in (signal.SIGINT, signal.SIGCHLD)}
+    threading.Thread(target=_end_with_snakemake, daemon=True).start()
+    while True:
+        with listener.accept()[0] as client:
+            streams = socket.recv_fds(client, 1, 3)[1]
+            request = json.loads(client.makefile("rb").readline())
+            os.chdir(request["folder"])
+            os.environ.update(request["environment"])
+            signal.signal(signal.SIGCHLD, handlers[signal.SIGCHLD])  # An import may run a program.
+            _import_for(request["arguments"][0])
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+            if not os.fork():
+                listener.close()
+                for each, handler in handlers.items():
+                    signal.signal(each, handler)
+                _work(client, streams, request)
+            for stream in streams:
+                os.close(stream)
+
+
+if __name__ == "__main__":
+    serve(socket.socket(fileno=int(sys.argv[1])))
