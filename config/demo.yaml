@@ -22,7 +22,7 @@ tasks:
         strategies: [last1]
         epsilons: [8, inf]
         learning_rates: [2e-2]
-        non_private_learning_rates: [3e-3]
+        non_private_learning_rates: [6e-3]
         training: {steps: 20, batch_size: 200, evaluate_every: 10}
         references: false
         compression:

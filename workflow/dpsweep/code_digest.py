@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from dpsweep.files import hash_value
@@ -35,17 +35,32 @@ def _canonical(node: object) -> object:
 class _Module:
     """`always` holds its constants, and whatever else runs on import."""
 
+    name: str
     defined: dict[str, ast.stmt] = field(default_factory=dict)
     imported: dict[str, str] = field(default_factory=dict)
     always: list[ast.stmt] = field(default_factory=list)
+    _digests: dict[str, tuple[str, set[str]]] = field(default_factory=dict)
 
-    def named_in(self, node: ast.AST, module: str) -> Iterator[str]:
+    @cached_property
+    def digest(self) -> str | None:
+        return hash_value(code) if (code := _canonical(self.always)) else None
+
+    def digest_of(self, own: str) -> tuple[str, set[str]]:
+        """Of one definition, with all that it names."""
+        if own not in self._digests:
+            named = set(self._named_in(self.defined[own]))
+            # A library's function counts by its name, so that taking another in its place shows.
+            foreign = sorted(each for each in named if not each.startswith("dpsweep."))
+            self._digests[own] = hash_value([_canonical(self.defined[own]), foreign]), named
+        return self._digests[own]
+
+    def _named_in(self, node: ast.AST) -> Iterator[str]:
         for each in ast.walk(node):
             match each:
                 case ast.Attribute(ast.Name(name), attribute) if name in self.imported:
                     yield f"{self.imported[name]}.{attribute}"
                 case ast.Name(name):
-                    yield self.imported.get(name, f"{module}.{name}")
+                    yield self.imported.get(name, f"{self.name}.{name}")
 
 
 @cache
@@ -55,7 +70,7 @@ def _parse(module: str) -> _Module | None:
     files = [file for file in (place.with_suffix(".py"), place / "__init__.py") if file.is_file()]
     if top != "dpsweep" or not files:
         return None
-    tree, parsed = ast.parse(files[0].read_bytes()), _Module()
+    tree, parsed = ast.parse(files[0].read_bytes()), _Module(module)
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom):
             parsed.imported |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
@@ -69,21 +84,19 @@ def _parse(module: str) -> _Module | None:
     return parsed
 
 
-def code_run_by(name: str, without: tuple[str, ...] = ()) -> dict[str, object]:
-    """By the full name of each function, class and module, apart from the modules in `without`."""
+def code_run_by(name: str, without: tuple[str, ...] = ()) -> dict[str, str | None]:
+    """Digests by the full name of each function, class and module, apart from the modules in `without`."""
     skipped = (*_PLUMBING, *_SETTINGS, *without)
-    found: dict[str, object] = {}
+    found: dict[str, str | None] = {}
     waiting, seen = [name], {name}
     while waiting:
         module, _, own = (name := waiting.pop()).rpartition(".")
         parsed = None if module.removeprefix("dpsweep.") in skipped else _parse(module)
         if parsed is None or own not in parsed.defined | parsed.imported:
             continue
-        if node := parsed.defined.get(own):
-            named = set(parsed.named_in(node, module))
-            # A library's function counts by its name, so that taking another in its place shows.
-            foreign = sorted(each for each in named if not each.startswith("dpsweep."))
-            found |= {name: [_canonical(node), foreign], module: _canonical(parsed.always)}
+        if own in parsed.defined:
+            found[name], named = parsed.digest_of(own)
+            found[module] = parsed.digest
         else:
             named = {parsed.imported[own]}
         waiting += named - seen
@@ -94,4 +107,4 @@ def code_run_by(name: str, without: tuple[str, ...] = ()) -> dict[str, object]:
 @cache
 def code_digest(name: str, without: tuple[str, ...] = ()) -> str:
     """It holds no module's name, so moving a file changes none."""
-    return PREFIX + hash_value(sorted(hash_value(code) for code in code_run_by(name, without).values() if code))
+    return PREFIX + hash_value(sorted(filter(None, code_run_by(name, without).values())))
