@@ -36,14 +36,16 @@ def _test(copy, tests, log):
 
 def outcome(tests, fault=None):
     with tempfile.TemporaryDirectory() as scratch:
-        package = shutil.copytree(TESTS.parent / "workflow/dpsweep", Path(scratch, "dpsweep"))
+        package = shutil.copytree(TESTS.parent / "workflow", Path(scratch, "workflow")) / "dpsweep"
+        for name in ("Snakefile", "config", "envs"):
+            Path(scratch, name).symlink_to(TESTS.parent / name)
         if fault:
             source = (package / fault.file).read_text()
             if source.count(fault.right) != 1:
                 sys.exit(f"'{fault.name}' no longer fits {fault.file}. Update it in tests/faults/catalogue.py.")
             (package / fault.file).write_text(source.replace(fault.right, fault.wrong))
         log = Path(scratch, "log")
-        child = multiprocessing.get_context("fork").Process(target=_test, args=(Path(scratch), tests, log))
+        child = multiprocessing.get_context("fork").Process(target=_test, args=(package.parent, tests, log))
         child.start()
         child.join()
         if child.exitcode != (CAUGHT if fault else PASSED):

@@ -1,14 +1,17 @@
 """`dpsweep init`: a commented study for one data file."""
 
 import math
+import multiprocessing
 import os
 import re
 import shlex
 import textwrap
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import yaml
@@ -150,6 +153,12 @@ def _draft(
     return text, kind, sizes.records
 
 
+def _described(*arguments: Any) -> tuple[str, tuple[str, str, int]]:
+    with redirect_stdout(StringIO()) as description:
+        draft = _draft(*arguments)
+    return description.getvalue(), draft
+
+
 def write_study(
     file: Path,
     group: str | None,
@@ -170,9 +179,9 @@ def write_study(
     output = output or Path(f"{Path(file.name.removesuffix('.gz')).stem}.yaml")
     if output.exists():
         raise UserError(f"{output} exists, and is left as it is. Choose another name with --output.")
-    # The examples are let go before the accountants are loaded, since both take much memory.
-    with redirect_stdout(StringIO()) as description:
-        text, kind, records = _draft(file, kind, columns, output, epsilon)
-    print(f"{_save(text, output, kind, records)}\n\n{description.getvalue()}", end="")
+    # Only a process that ends gives all of the examples' memory back, and the accountants need as much again.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as reader:
+        description, (text, kind, records) = reader.submit(_described, file, kind, columns, output, epsilon).result()
+    print(f"{_save(text, output, kind, records)}\n\n{description}", end="")
     study = shlex.quote(f"./{output}" if str(output).startswith("-") else str(output))
     print(f"\nNext:\n  dpsweep plan {study}\n  dpsweep run {study}")
