@@ -16,6 +16,7 @@ from dpsweep.study.load import find_study, load_study, workflow_root
 # Named one by one, since other tidy tables quote the data or are large.
 TIDY = "runs scores summary intervals curves classes baselines data labels notes fairness compression influence"
 KEPT = [*(f"tables/{name}.csv" for name in TIDY.split()), "tables/*.md", "tables/*.json", "figures/*.png"]
+_LARGEST_BYTES = 1_000_000
 FACTS = ("code", "result", "device", "seconds", "made")
 
 
@@ -36,7 +37,7 @@ def publish(graph: Graph, measured: Path) -> Path:
     folder = measured / graph.root.name
     shutil.rmtree(folder, ignore_errors=True)
     for file in (file for pattern in KEPT for file in graph.root.glob(pattern)):
-        if not file.name.startswith("confusion-"):
+        if not file.name.startswith("confusion-") and file.stat().st_size < _LARGEST_BYTES:
             copy = folder / file.relative_to(graph.root)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)

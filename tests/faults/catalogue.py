@@ -126,15 +126,15 @@ FAULTS = [
     Fault(
         "a run that uses its seed for its secret",
         "training/train.py",
-        "randomness = kept_secret(out)",
-        "randomness = type(kept_secret(out))(randomness.key)",
+        "local.account, kept_secret(out)",
+        "local.account, type(kept_secret(out))(Randomness.seeded(seed).key)",
         KEYS,
     ),
     Fault(
         "a secret key in a generator that is not cryptographic",
         "training/secret.py",
-        "return SecretRandomness(key)",
-        "return Randomness(key)",
+        "return SecretRandomness(",
+        "return Randomness(",
         KEYS,
     ),
     Fault(

@@ -172,6 +172,14 @@ def test_the_automatic_rate_rises_with_records_and_classes_and_falls_with_noise(
         assert same_in_effect == pytest.approx(rate(), rel=0.01)
 
 
+def test_a_tagger_without_privacy_takes_steps_as_long_as_a_private_one():
+    """With shorter ones it lost to the tagger at epsilon 1 on EWT, and the report understated the cost."""
+    settings = Training(optimizer="sgd", momentum=0.6, schedule="constant", feature_length=8, clip_norm=0.3)
+    plan = PrivacyPlan(12543, 12543, 100, 38.0, 0.3, 1e-5)
+    plain, private = (automatic_rate(settings, "tagging", "head", 17, 100, each) for each in (None, plan))
+    assert private <= plain < 1.5 * private
+
+
 def test_validation_at_named_steps():
     assert evaluation_steps(Training(evaluate_at=[100, 900]), 7000, 730) == {100, 730}
     assert evaluation_steps(Training(evaluate_at=[5], evaluate_every=20), 7000, 45) == {5, 20, 40, 45}

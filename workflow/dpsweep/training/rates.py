@@ -16,6 +16,8 @@ from dpsweep.training.schedule import rate_factor
 _REACH_PER_CLASS = {"classification": 500.0, "tagging": 900.0}
 _FURTHER_CLASSES = 6  # Few classes need more than their share.
 _NOISE_IN_A_WEIGHT = 2.0
+# Without privacy, rare tags need long steps, which the clipping of the batch's gradient keeps safe.
+_PLAIN_TAGGING_IN_CLIP_NORMS = 4.0
 
 
 def _reach_without_noise(kind: str, classes: int) -> float:
@@ -41,6 +43,9 @@ def automatic_rate(
     assert settings.feature_length, "the study's checks see to this"
     reach = _reach_without_noise(kind, classes) / name_pace(kind, classes, plan)
     # A record's gradient is as long as its features, unless it is clipped.
-    reach /= settings.feature_length * (settings.clip_norm if plan else settings.feature_length)
+    gradient = settings.clip_norm if plan else settings.feature_length
+    if kind == "tagging" and not plan:
+        gradient = min(gradient, _PLAIN_TAGGING_IN_CLIP_NORMS * settings.clip_norm)
+    reach /= settings.feature_length * gradient
     full_steps = sum(rate_factor(settings, step, steps) for step in range(1, steps + 1))
     return float(f"{reach * (1 - settings.momentum) / full_steps:.3g}")
