@@ -28,13 +28,13 @@ def cluster():
             subprocess.run([CLUSTER, "stop"], env=environment, check=True, timeout=120)
 
 
-# Makes a step take a tenth of a second on any machine, so that training outlasts a one-minute job's warning.
+# Until it has been stopped three times, training outlasts a one-minute job's warning on any machine.
 SLOW_STEPS = """
 import os, sys, time
 if "dpsweep.pipeline.worker" in sys.orig_argv and "SLURM_JOB_ID" in os.environ:
     from dpsweep.training.trainer import Trainer
-    advance = Trainer.advance
-    Trainer.advance = lambda trainer: time.sleep(0.1) or advance(trainer)
+    advance, pause = Trainer.advance, 0.5 * (open("results/tiny/logs/history.log").read().count("Stopped") < 3)
+    Trainer.advance = lambda trainer: time.sleep(pause) or advance(trainer)
 """
 
 
@@ -43,7 +43,7 @@ def test_jobs_that_are_cancelled_preempted_or_out_of_time_resume_to_the_local_sc
         (tmp_path / name).mkdir()
     (tmp_path / "sitecustomize.py").write_text(SLOW_STEPS)
     compute = {"threads": 1, "save_every_minutes": 0.05, "cluster": {"partition": "gpu", "max_minutes": 1}}
-    settings = {"training": {"steps": 500, "evaluate_every": 200}, "compute": compute}
+    settings = {"training": {"steps": 200, "evaluate_every": 80}, "compute": compute}
     root, study = tmp_path / "cluster/results/tiny", write_study(tmp_path / "cluster", model, **settings)
     quickly = ["--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"]
     launch = cluster(
