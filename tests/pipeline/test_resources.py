@@ -8,12 +8,13 @@ from snakemake.cli import parse_args
 from dpsweep.pipeline.command import Command
 from dpsweep.pipeline.estimates import weight_counts
 from dpsweep.pipeline.graph import Graph
+from dpsweep.pipeline.preflight import Preflight
 from dpsweep.pipeline.resources import Resources, visible_gpus
 from dpsweep.study.load import find_study, load_study
 from dpsweep.study.model import Cluster, Compute
 from dpsweep.study.settings import Training
 from dpsweep.training.device import open_runtime
-from support.studies import write_study
+from support.studies import pending, write_study
 from support.tiny import case
 
 RUN = {"name": "run"}
@@ -52,6 +53,21 @@ def test_gpus_are_counted_as_cuda_will_see_them(tmp_path, monkeypatch, chosen, c
     if chosen is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
     assert visible_gpus.__wrapped__() == count
+
+
+@pytest.mark.parametrize(
+    ("listed", "usable", "device", "warned"),
+    [(1, False, "auto", True), (1, True, "auto", False), (0, False, "auto", False), (1, False, "cpu", False)],
+)
+def test_a_gpu_that_torch_cannot_use_is_named_before_training(
+    tmp_path, model, monkeypatch, listed, usable, device, warned
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("dpsweep.pipeline.resources.visible_gpus", lambda: listed)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: usable)
+    study = write_study(tmp_path, model, epsilons=["inf"], compute={"device": device})
+    (checks := Preflight(Graph(*load_study(study)), pending(study), rehearse=True)).run()
+    assert any("will run on the CPU" in remark for remark in checks.remarks) == warned
 
 
 def test_each_job_takes_a_gpu_of_its_own_and_gives_it_back(tmp_path, monkeypatch, caplog):

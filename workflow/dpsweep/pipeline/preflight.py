@@ -21,6 +21,7 @@ from dpsweep.pipeline.estimates import Estimates
 from dpsweep.pipeline.execute import execute
 from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.job import Job
+from dpsweep.pipeline.resources import unusable_gpus
 from dpsweep.pipeline.setup import Setup
 from dpsweep.pipeline.spending import Spending, refuse_resampling
 from dpsweep.pipeline.timing import Timing
@@ -74,6 +75,8 @@ class Preflight:
     def run(self) -> None:
         refuse_resampling(self.graph, self.graph.root)
         self.remarks |= dict.fromkeys(self._spending.remarks())
+        if warning := unusable_gpus(self.graph.study.compute):
+            self.remarks[warning] = None
         with TemporaryDirectory() as scratch:
             root = Path(scratch) if self.rehearse else self.graph.root
             shapes = [self._check_model(pairing) for pairing in self.graph.setups]

@@ -28,6 +28,22 @@ def visible_gpus() -> int:
     return count if chosen is None else min(count, sum(each.strip() not in ("", "-1") for each in chosen.split(",")))
 
 
+def unusable_gpus(compute: Compute) -> str | None:
+    """A warning, if the driver lists GPUs that torch cannot use: it would fall back on the CPU without a word."""
+    if compute.device == "cpu" or not visible_gpus():
+        return None
+    import torch
+
+    if torch.cuda.is_available():
+        return None
+    build = f"is built for CUDA {torch.version.cuda}" if torch.version.cuda else "is built without CUDA"
+    outcome = "fail" if compute.device == "cuda" else "run on the CPU"
+    return (
+        f"This machine has a GPU that torch cannot use, so jobs here will {outcome}. This torch {build}: "
+        "install a build for the CUDA version that `nvidia-smi` shows, or a newer driver."
+    )
+
+
 @dataclass
 class Resources:
     """`memory_mb` holds estimates by `stage/name`. `on_cluster` is known only once the rules are read."""
