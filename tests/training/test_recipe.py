@@ -152,6 +152,8 @@ def test_a_plan_without_the_mean_is_refused_for_settings_that_centre():
         ("tagging", "head", 50, {"batch_size": 50, "optimizer": "sgd", "pooling": "first", "centring": 0.03}),
         ("classification", "lora", 200_000, {"batch_size": 1024, "steps": 1954, "optimizer": "adamw"}),
         ("classification", "lstm-head", 40, {"batch_size": 40, "steps": 100, "centring": 0, "feature_length": None}),
+        ("tagging", "last2", 1000, {"optimizer": "adamw", "head_learning_rate": 0.05}),
+        ("qa", "last2", 1000, {"head_learning_rate": None}),
         ("qa", "head", 1000, {"batch_size": 128, "optimizer": "adamw", "centring": 0, "head_start": "random"}),
     ],
 )
@@ -159,6 +161,12 @@ def test_automatic_settings(kind, strategy, records, expected):
     stated = StatedTraining(**RECIPE, **AUTOMATIC, centring=0.03)
     settings = for_records(for_strategy(stated, kind, strategy, bilstm=False), records)
     assert {key: getattr(settings, key) for key in expected} == expected
+
+
+@pytest.mark.parametrize(("strategy", "expected"), [("full", 0.2), ("head", None), ("lstm-head", None)])
+def test_a_stated_head_rate_holds_unless_only_the_head_is_trained(strategy, expected):
+    stated = StatedTraining(**RECIPE, **AUTOMATIC, head_learning_rate=0.2)
+    assert for_strategy(stated, "classification", strategy, bilstm=False).head_learning_rate == expected
 
 
 def test_the_automatic_rate_rises_with_records_and_classes_and_falls_with_noise():

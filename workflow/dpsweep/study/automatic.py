@@ -8,9 +8,10 @@ from typing import Any
 
 from dpsweep.study.settings import StatedTraining, Training, top_layers
 
-# These two are part of a run's settings: with other values, finished secret runs would no longer be recognised.
+# These three are part of a run's settings: with other values, finished secret runs would no longer be recognised.
 _HEAD_STEPS = 100
 _HEAD_MOMENTUM = 0.6
+_HEAD_ADAM_RATE = 5e-2
 # AdamW's learning rate with privacy, and without.
 _ADAM_RATES = {"lora": (3e-3, 1e-3), "last": (1e-3, 3e-4), "full": (5e-4, 1e-4), "other": (3e-3, 1e-3)}
 _NOT_READ_BY = {
@@ -28,6 +29,11 @@ def for_strategy(stated: StatedTraining, kind: str, strategy: str, bilstm: bool)
     if stated.optimizer == "auto":
         descent = {"optimizer": "sgd", "momentum": _HEAD_MOMENTUM, "schedule": "constant"}
         changes |= descent if linear else {"optimizer": "adamw"}
+    if strategy in ("head", "lstm-head"):
+        changes["head_learning_rate"] = None  # There the study's learning rates are the head's.
+    elif stated.optimizer == "auto" and stated.feature_length and "feature_length" not in unread:
+        # At the encoder's rate, a head on features this short would hardly leave its start.
+        changes["head_learning_rate"] = stated.head_learning_rate or _HEAD_ADAM_RATE
     if linear and stated.batch_size == "auto":
         changes["batch_size"] = "full"
     if linear and stated.steps == "auto":

@@ -33,7 +33,7 @@ from dpsweep.study.fields import (
 
 STRATEGIES = ("full", "encoder", "last2", "head", "lstm-head", "bias", "lora")
 # Left out of a run's record at their defaults, so that the runs made before these keys existed stay up to date.
-_ADDED_KEYS = ("pooling", "feature_length", "centring", "head_start", "evaluate_at")
+_ADDED_KEYS = ("pooling", "feature_length", "centring", "head_start", "head_learning_rate", "evaluate_at")
 
 Rate = Annotated[Positive | Literal["auto"], number_or(Positive, "auto")]
 
@@ -84,6 +84,7 @@ class Training(Windows):
     feature_length: Positive | None = None
     centring: Annotated[Fraction, Field(le=0.5)] = 0.0
     head_start: Literal["random", "zero", "labels"] = "random"
+    head_learning_rate: Positive | None = None
 
     @model_serializer(mode="wrap")
     def _without_unused_additions(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:

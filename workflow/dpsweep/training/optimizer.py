@@ -3,6 +3,8 @@
 torch's optimizer classes would add the import of its compiler, over a second, to every job.
 """
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
@@ -11,26 +13,32 @@ from torch.optim.sgd import sgd
 from dpsweep.gradients.buffer import GradientBuffer
 from dpsweep.study.settings import Training
 
+_HEAD = ("head.", "names.")
+
 
 class Optimizer:
-    """`moments` is all of its state: the caller counts the steps."""
+    """`moments` is all of its state: the caller counts the steps. The head's rate is `head_pace` times the others'."""
 
-    def __init__(self, weights: list[Tensor], gradients: GradientBuffer, settings: Training) -> None:
-        self._gradients, self._settings = gradients, settings
+    def __init__(
+        self, named: Mapping[str, Tensor], gradients: GradientBuffer, settings: Training, head_pace: float = 1.0
+    ) -> None:
+        self._gradients, self._settings, weights = gradients, settings, list(named.values())
         count = int(settings.momentum > 0) if settings.optimizer == "sgd" else 2
         self.moments = [GradientBuffer(weights) for _ in range(count)]
         decay = settings.weight_decay
         if decay is None:
             decay = 0.01 if settings.optimizer == "adamw" else 0.0
-        # As usual, biases and layer norms do not decay.
-        matrices, vectors = ([each for each in weights if (each.ndim > 1) == wanted] for wanted in (True, False))
-        self._groups = [(matrices, decay), (vectors, 0.0)]
+        self._groups: dict[tuple[float, float], list[Tensor]] = {}
+        for name, weight in named.items():
+            # As usual, biases and layer norms do not decay.
+            group = (head_pace if name.startswith(_HEAD) else 1.0, decay if weight.ndim > 1 else 0.0)
+            self._groups.setdefault(group, []).append(weight)
 
     @torch.no_grad()
     def update(self, step: int, rate: float) -> None:
         """The update of step `step`, counted from 1."""
         settings = self._settings
-        for weights, decay in self._groups:
+        for (pace, decay), weights in self._groups.items():
             gradients, *moments = ([each.of(weight) for weight in weights] for each in (self._gradients, *self.moments))
             if settings.optimizer == "sgd":
                 velocities: list[Tensor | None] = list(moments[0]) if moments else []
@@ -39,7 +47,7 @@ class Optimizer:
                     gradients,
                     velocities,
                     fused=True,
-                    lr=rate,
+                    lr=rate * pace,
                     weight_decay=decay,
                     momentum=settings.momentum,
                     dampening=0.0,
@@ -56,7 +64,7 @@ class Optimizer:
                 list(torch.full((len(weights),), step - 1.0, device=self._gradients.flat.device)),
                 fused=True,
                 decoupled_weight_decay=settings.optimizer == "adamw",
-                lr=rate,
+                lr=rate * pace,
                 weight_decay=decay,
                 beta1=0.9,
                 beta2=0.999,

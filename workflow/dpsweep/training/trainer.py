@@ -35,7 +35,8 @@ class Trainer:
             raise ValueError("the privacy plan was made for other data or settings")
         self.step = 0
         self.gradients = Gradients(network, feed, records, randomness)
-        self.optimizer = Optimizer(list(network.trainable.values()), self.gradients.total, settings)
+        head_pace = settings.head_learning_rate / learning_rate if settings.head_learning_rate else 1.0
+        self.optimizer = Optimizer(network.trainable, self.gradients.total, settings, head_pace)
 
     def rate_at(self, step: int) -> float:
         return self.learning_rate * rate_factor(self.settings, step, self.steps)

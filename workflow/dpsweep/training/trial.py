@@ -101,7 +101,7 @@ def measure_speed(
                 feed.features = network.frozen_features(batch).float().cpu().numpy()
             feed.feature_bounds = feature_bounds(inputs, network)
         gradients = Gradients(network, feed, Records.of(inputs), Randomness.seeded(0))
-        optimizer = Optimizer(list(network.trainable.values()), gradients.total, settings)
+        optimizer = Optimizer(network.trainable, gradients.total, settings)
         plan, everyone = PrivacyPlan(inputs.examples, 1, 1, 1.0, 1.0, 1e-5), np.arange(inputs.examples)
         noise = _seconds(runtime, lambda: gradients.private(everyone[:0], 1, plan))
         trained = max(_seconds(runtime, lambda: gradients.private(everyone, 1, plan)) - noise, 0)
