@@ -15,6 +15,7 @@ from support.studies import run_here, write_study
 ROOT = workflow_root()
 MEASURED = ROOT / "results/measured"
 PAGE = (ROOT / "docs/reproduction.md").read_text()
+DEFAULTS = (ROOT / "docs/defaults.md").read_text()
 publish = runpy.run_path(str(ROOT / "benchmarks/publish.py"))["publish"]
 
 
@@ -42,14 +43,14 @@ def test_what_is_published_is_small_and_names_no_machine():
     assert [file for file in files if file.suffix != ".png" and absolute_path.search(file.read_text())] == []
 
 
-def spreads(study, table, digits, **where):
+def spreads(study, table, digits, scale=1, **where):
     """'mean ± sd' over seeds of each selected run's mean in a tidy table, at each budget in rising order."""
     selected = pd.read_csv(MEASURED / study / "tables/runs.csv").query("selected")["run"]
     rows = pd.read_csv(MEASURED / study / f"tables/{table}.csv")
     rows = rows[rows["run"].isin(selected)]
     runs = rows[(rows[list(where)] == pd.Series(where)).all(axis=1)].groupby(["epsilon", "seed"])
     assert len(runs) and (runs["run"].nunique() == 1).all()
-    budgets = runs["value"].mean().groupby("epsilon")
+    budgets = runs["value"].mean().mul(scale).groupby("epsilon")
     return [f"{seeds.mean():.{digits}f} ± {seeds.std():.{digits}f}" for _, seeds in budgets]
 
 
@@ -78,3 +79,11 @@ def test_the_manual_gives_the_f1_that_was_measured(study, data):
 def test_the_manual_gives_what_pud_measured(name, table, digits, where):
     cells = spreads("pud", table, digits, **where)
     assert len(cells) == 3 and f"| {name} | {' | '.join(cells)} |" in PAGE
+
+
+@pytest.mark.parametrize("model", ["multilingual", "English"])
+@pytest.mark.parametrize("recipe", ["pooler", "mean", "centred", "named"])
+def test_the_manual_gives_what_each_recipe_scored(recipe, model):
+    where = {"task": recipe, "model": model, "split": "test", "language": "en", "metric": "accuracy"}
+    cells = spreads("banking77-recipes", "scores", 1, scale=100, **where)
+    assert f"| {model} | {' | '.join(cells)} |" in DEFAULTS.replace("**", "")

@@ -93,19 +93,22 @@ def test_micro_batches_do_not_change_the_weights(private, dropout):
         ("sgd", lambda groups: torch.optim.SGD(groups, momentum=0.5)),
     ],
 )
-def test_without_privacy_it_is_ordinary_training(name, make):
+@pytest.mark.parametrize("head_rate", [None, 0.03])
+def test_without_privacy_it_is_ordinary_training(name, make, head_rate):
     ours, theirs = case(strategy="last1"), case(strategy="last1")
     weights = list(theirs.network.trainable.values())
     optimizer = make([{"params": [weight], "weight_decay": 0.1 * (weight.ndim > 1)} for weight in weights])
+    paces = [3 if head_rate and key.startswith("head.") else 1 for key in theirs.network.trainable]
     for rate in (0.005, 0.01, 0.01, 0.005):
         parts = loop.record_gradients(theirs).mean(0).split([weight.numel() for weight in weights])
         for weight, part in zip(weights, parts, strict=True):
             weight.grad = part.view_as(weight).to(weight.device)
         torch.nn.utils.clip_grad_norm_(weights, 0.3)
-        for group in optimizer.param_groups:
-            group["lr"] = rate
+        for group, pace in zip(optimizer.param_groups, paces, strict=True):
+            group["lr"] = rate * pace
         optimizer.step()
-    trainer = ours.trainer(False, steps=4, batch_size=6, clip_norm=0.3, optimizer=name, momentum=0.5, weight_decay=0.1)
+    options = {"optimizer": name, "momentum": 0.5, "weight_decay": 0.1, "head_learning_rate": head_rate}
+    trainer = ours.trainer(False, steps=4, batch_size=6, clip_norm=0.3, **options)
     assert all(trainer.advance() for _ in range(4))
     assert relative_error(ours.weights(), theirs.weights()) < 1e-7
 
