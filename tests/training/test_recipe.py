@@ -180,6 +180,12 @@ def test_the_automatic_rate_rises_with_records_and_classes_and_falls_with_noise(
         assert same_in_effect == pytest.approx(rate(), rel=0.01)
 
 
+@pytest.mark.parametrize(("strategy", "slower"), [("full", 4), ("encoder", 4), ("last3", 4), ("lora", 4), ("bias", 1)])
+def test_long_training_moves_pretrained_matrices_in_shorter_steps(strategy, slower):
+    short, usual, long = (automatic_rate(Training(), "tagging", strategy, 7, steps, None) for steps in (20, 100, 1600))
+    assert short == usual == pytest.approx(long * slower)
+
+
 def test_a_tagger_without_privacy_takes_steps_as_long_as_a_private_one():
     """With shorter ones it lost to the tagger at epsilon 1 on EWT, and the report understated the cost."""
     settings = Training(optimizer="sgd", momentum=0.6, schedule="constant", feature_length=8, clip_norm=0.3)

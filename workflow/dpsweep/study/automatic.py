@@ -12,8 +12,9 @@ from dpsweep.study.settings import StatedTraining, Training, top_layers
 _HEAD_STEPS = 100
 _HEAD_MOMENTUM = 0.6
 _HEAD_ADAM_RATE = 5e-2
-# AdamW's learning rate with privacy, and without.
-_ADAM_RATES = {"lora": (3e-3, 1e-3), "last": (1e-3, 3e-4), "full": (5e-4, 1e-4), "other": (3e-3, 1e-3)}
+# AdamW's learning rate with privacy, and without. Those of the encoder's matrices are for 100 steps.
+_ENCODER_RATES = {"lora": (1e-2, 3e-3), "last": (3e-3, 1e-3), "full": (2e-3, 3e-4)}
+_OTHER_RATES = (3e-3, 1e-3)
 _NOT_READ_BY = {
     "qa": ("pooling", "feature_length", "centring", "head_start"),
     "tagging": ("pooling",),
@@ -50,6 +51,9 @@ def for_records(stated: StatedTraining, records: int) -> Training:
     return Training.model_validate(stated.model_dump() | {"batch_size": batch_size, "steps": steps})
 
 
-def adam_rate(strategy: str, private: bool) -> float:
+def adam_rate(strategy: str, steps: int, private: bool) -> float:
     family = "last" if top_layers(strategy) else {"encoder": "full"}.get(strategy, strategy)
-    return _ADAM_RATES.get(family, _ADAM_RATES["other"])[not private]
+    if family not in _ENCODER_RATES:
+        return _OTHER_RATES[not private]
+    # Noise walks a pretrained weight away by the rate times the root of the steps, which this holds constant.
+    return _ENCODER_RATES[family][not private] * math.sqrt(100 / max(steps, 100))

@@ -39,7 +39,7 @@ def automatic_rate(
 ) -> float:
     """To three digits, so that a study can repeat it."""
     if settings.optimizer != "sgd":
-        return adam_rate(strategy, private=plan is not None)
+        return float(f"{adam_rate(strategy, steps, private=plan is not None):.3g}")
     assert settings.feature_length, "the study's checks see to this"
     reach = _reach_without_noise(kind, classes) / name_pace(kind, classes, plan)
     # A record's gradient is as long as its features, unless it is clipped.
