@@ -9,6 +9,7 @@ import pytest
 from dpsweep.errors import UserError
 from dpsweep.pipeline.graph import Graph
 from dpsweep.report.formats import read_csv
+from dpsweep.study.automatic import adam_rate
 from dpsweep.study.load import load_study, workflow_root
 from support.studies import run_here, write_study
 
@@ -87,3 +88,12 @@ def test_the_manual_gives_what_each_recipe_scored(recipe, model):
     where = {"task": recipe, "model": model, "split": "test", "language": "en", "metric": "accuracy"}
     cells = spreads("banking77-recipes", "scores", 1, scale=100, **where)
     assert f"| {model} | {' | '.join(cells)} |" in DEFAULTS.replace("**", "")
+
+
+@pytest.mark.parametrize("strategy", ["last2", "lora", "full"])
+def test_the_automatic_rates_are_those_that_validation_chose(strategy):
+    runs = pd.read_csv(MEASURED / "strategy-rates/tables/runs.csv").query("selected and strategy == @strategy")
+    private, plain = runs.sort_values("epsilon").itertuples()
+    assert private.learning_rate == adam_rate(strategy, private.steps, private=True)
+    assert plain.learning_rate == adam_rate(strategy, plain.steps, private=False)
+    assert re.search(rf"`{strategy}` \| {private.validation_score:.3f} .* {plain.validation_score:.3f} \|", DEFAULTS)
