@@ -97,3 +97,11 @@ def test_the_automatic_rates_are_those_that_validation_chose(strategy):
     assert private.learning_rate == adam_rate(strategy, private.steps, private=True)
     assert plain.learning_rate == adam_rate(strategy, plain.steps, private=False)
     assert re.search(rf"`{strategy}` \| {private.validation_score:.3f} .* {plain.validation_score:.3f} \|", DEFAULTS)
+
+
+@pytest.mark.parametrize("layer", [0, 8])
+def test_the_manual_gives_the_compression_of_tatoeba(layer):
+    rows = pd.read_csv(MEASURED / "tatoeba/tables/compression.csv").query("weights == 'pretrained' and layer == @layer")
+    means = rows.groupby("metric")["value"].mean()
+    cells = [f"{means[metric]:.3f}" for metric in ("precision_at_1", "precision_at_10", "cka", "rsa")]
+    assert f"| {layer} | {' | '.join(cells)} | **{means['isoscore']:.4f}** |" in PAGE
