@@ -1,6 +1,7 @@
 """What private data leaves in the results folder."""
 
 import logging
+import time
 
 import pytest
 
@@ -37,7 +38,7 @@ def test_a_message_that_quotes_the_data_reaches_the_terminal_and_no_log(tmp_path
         tmp_path / "job.json", {"root": str(tmp_path), "job": vars(Job(stage, "job", "module:function", "folder"))}
     )
     (tmp_path / "logs" / stage).mkdir(parents=True)
-    assert worker.main(tmp_path / "job.json", tmp_path / "logs" / stage / "job.log") == 1
+    assert worker.main(tmp_path / "job.json", tmp_path / "logs" / stage / "job.log", time.time()) == 1
     assert MARKER in capsys.readouterr().out
     logs = [file.read_text() for file in tmp_path.rglob("*.log")]
     assert len(logs) == 2 and all("FAILED" in text and MARKER not in text for text in logs)
