@@ -30,6 +30,7 @@ def test_only_a_finished_public_study_is_published_and_without_its_text(tmp_path
     folder = publish(graph, tmp_path / "measured")
     assert read_csv(folder / "jobs.csv")["folder"].tolist() == list(graph.jobs)
     assert (folder / "figures/score-pos.png").read_bytes() == (root / "figures/score-pos.png").read_bytes()
+    assert [file.name for file in folder.glob("tables/*provenance.json")] == ["provenance.json"]
     quoted = read_csv(root / "tables/influential_examples.csv")["train_text"][0].encode()
     assert not any(quoted in file.read_bytes() for file in folder.rglob("*.*"))
     with pytest.raises(UserError, match="dpsweep share"):
