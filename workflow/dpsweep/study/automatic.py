@@ -26,13 +26,14 @@ def for_strategy(stated: StatedTraining, kind: str, strategy: str, bilstm: bool)
     """Without the keys that do not apply, and with all that is automatic and does not depend on the data."""
     unread = _NOT_READ_BY["qa" if bilstm or strategy == "lstm-head" else kind]
     changes: dict[str, Any] = {key: Training.model_fields[key].default for key in unread}
-    linear = strategy == "head" and stated.feature_length and "feature_length" not in unread
+    scaled = stated.feature_length and "feature_length" not in unread
+    linear = strategy == "head" and scaled
     if stated.optimizer == "auto":
         descent = {"optimizer": "sgd", "momentum": _HEAD_MOMENTUM, "schedule": "constant"}
         changes |= descent if linear else {"optimizer": "adamw"}
     if strategy in ("head", "lstm-head"):
         changes["head_learning_rate"] = None  # There the study's learning rates are the head's.
-    elif stated.optimizer == "auto" and stated.feature_length and "feature_length" not in unread:
+    elif stated.optimizer == "auto" and scaled:
         # At the encoder's rate, a head on features this short would hardly leave its start.
         changes["head_learning_rate"] = stated.head_learning_rate or _HEAD_ADAM_RATE
     if linear and stated.batch_size == "auto":

@@ -38,8 +38,14 @@ def automatic_rate(
     settings: Training, kind: str, strategy: str, classes: int, steps: int, plan: PrivacyPlan | None
 ) -> float:
     """To three digits, so that a study can repeat it."""
-    if settings.optimizer != "sgd":
-        return float(f"{adam_rate(strategy, steps, private=plan is not None):.3g}")
+    if settings.optimizer == "sgd":
+        rate = _descent_rate(settings, kind, classes, steps, plan)
+    else:
+        rate = adam_rate(strategy, steps, private=plan is not None)
+    return float(f"{rate:.3g}")
+
+
+def _descent_rate(settings: Training, kind: str, classes: int, steps: int, plan: PrivacyPlan | None) -> float:
     assert settings.feature_length, "the study's checks see to this"
     reach = _reach_without_noise(kind, classes) / name_pace(kind, classes, plan)
     # A record's gradient is as long as its features, unless it is clipped.
@@ -48,4 +54,4 @@ def automatic_rate(
         gradient = min(gradient, _PLAIN_TAGGING_IN_CLIP_NORMS * settings.clip_norm)
     reach /= settings.feature_length * gradient
     full_steps = sum(rate_factor(settings, step, steps) for step in range(1, steps + 1))
-    return float(f"{reach * (1 - settings.momentum) / full_steps:.3g}")
+    return reach * (1 - settings.momentum) / full_steps
