@@ -8,6 +8,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,7 +27,7 @@ from workload import Workload, parser_for, show
 
 def library_step(work: Workload, runtime: Runtime, private: bool) -> Step:
     inputs, size, batch_size = work.inputs(), work.settings.lstm_size, work.settings.batch_size
-    words = work.network("encoder", runtime.device).encoder.embeddings.words
+    words: Any = work.network("encoder", runtime.device).get_submodule("encoder.embeddings.words")
     lstm = (DPLSTM if private else nn.LSTM)(words.embedding_dim, size, 2, bidirectional=True, batch_first=True)
     head = nn.Linear(2 * size, work.split().task.outputs)
     model = nn.ModuleList([lstm, head]).to(runtime.device)

@@ -27,6 +27,8 @@ dependencies:
       - regex==2026.12.23
       - requests==2.34.2
       - rich==15.0.0
+      - rouge_score==0.1.2
+      - sacrebleu==2.6.0
       - safetensors==0.8.0
       - scikit-learn==1.9.1
       - scipy==1.17.1

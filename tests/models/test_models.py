@@ -9,18 +9,10 @@ from safetensors.torch import load_file, save_file
 from dpsweep.errors import UserError
 from dpsweep.models import convert
 from dpsweep.models.architecture import describe
-from dpsweep.models.fetch import fetch_model
-from dpsweep.models.source import ModelSource
-from dpsweep.models.store import Pretrained
+from dpsweep.models.stock import Stock
 from dpsweep.tasks.tokenizer import Tokenizer
+from support.families import fetched, save_family
 from support.tiny import save_model
-
-
-def fetched(folder, **source):
-    source = ModelSource(data_dir=folder, **{key: str(value) for key, value in source.items()})
-    (folder / "out").mkdir()
-    fetch_model(source=source, cache_dir=folder / "cache", out=folder / "out")
-    return Pretrained(folder / "out", source, folder / "cache")
 
 
 @pytest.mark.parametrize("family", ["bert", "xlm-roberta", "roberta", "distilbert", "electra"])
@@ -31,19 +23,36 @@ def test_each_family_is_fetched_and_comes_back_after_the_cache_is_emptied(tmp_pa
     assert torch.equal(pretrained.encoder()[0].embeddings.words.weight, saved)
 
 
+@pytest.mark.parametrize("own", [{"is_decoder": True}, {"hidden_act": "swish"}])
+def test_a_bert_that_our_own_encoder_does_not_know_runs_through_transformers(tmp_path, own):
+    pretrained = fetched(tmp_path, name=save_family(tmp_path / "model", "bert", intermediate_size=8, **own))
+    encoder = pretrained.encoder()[0]
+    assert isinstance(encoder, Stock) and encoder.causal == ("is_decoder" in own)
+
+
 @pytest.mark.parametrize(
-    "config",
+    "config, cause",
     [
-        {"model_type": "albert"},
-        {"model_type": "gpt2"},
-        {"model_type": "bert", "position_embedding_type": "relative_key"},
-        {"model_type": "bert", "is_decoder": True},
-        {"model_type": "bert", "hidden_act": "swish"},
+        ({"model_type": "t5", "is_encoder_decoder": True}, "both an encoder and a decoder"),
+        ({"model_type": "vit", "hidden_size": 8, "num_hidden_layers": 2}, "gives no vocabulary"),
     ],
 )
-def test_other_architectures_are_refused(config):
-    with pytest.raises(UserError, match=r"'some/model'.*Choose"):
+def test_what_is_no_encoder_or_decoder_of_text_is_refused(config, cause):
+    with pytest.raises(UserError, match=rf"'some/model'.*{cause}.*Choose"):
         describe(config, "some/model")
+
+
+def test_a_family_that_needs_its_own_code_is_refused(tmp_path):
+    file = save_family(tmp_path / "model", "llama") / "config.json"
+    file.write_text(file.read_text().replace('"llama"', '"homemade"'))
+    with pytest.raises(UserError, match="does not know 'homemade'"):
+        fetched(tmp_path, name=file.parent)
+
+
+@pytest.mark.parametrize("family", ["modernbert", "gpt2"])
+def test_only_the_lowest_layers_are_kept(tmp_path, family):
+    encoder = fetched(tmp_path, name=save_family(tmp_path / "model", family), layers=2).encoder()[0]
+    assert {encoder.layer_of(name) for name, _ in encoder.named_parameters()} == {0, 1, 2}
 
 
 def test_a_model_whose_output_we_do_not_reproduce_is_refused(model):

@@ -26,7 +26,7 @@ def test_a_bert_without_a_model_type_is_read_as_bert(model, tmp_path):
     ours, theirs = (convert.pretrained_weights(str(folder), None, shape) for folder in (old, model))
     assert all(ours[name].equal(weight) for name, weight in theirs.items())
     old_ids, ids = (
-        tokenizers.Tokenizer.from_str(convert.pretrained_tokenizer(str(folder), None)[0]).encode("A cat").ids
+        tokenizers.Tokenizer.from_str(convert.pretrained_tokenizer(str(folder), None, shape)[0]).encode("A cat").ids
         for folder in (old, model)
     )
     assert old_ids == ids
@@ -47,7 +47,9 @@ def test_a_sentencepiece_file_alone_gives_a_tokenizer(tmp_path):
     )
     (tmp_path / "sentencepiece.bpe.model").write_bytes(saved.getvalue())
     write_json(tmp_path / "config.json", {"model_type": "xlm-roberta"})
-    tokenizer = tokenizers.Tokenizer.from_str(convert.pretrained_tokenizer(str(tmp_path), None)[0])
+    tokenizer = tokenizers.Tokenizer.from_str(
+        convert.pretrained_tokenizer(str(tmp_path), None, describe({"model_type": "xlm-roberta"}, "old"))[0]
+    )
     assert tokenizer.decode(tokenizer.encode("the boat sails").ids) == "the boat sails"
 
 

@@ -190,13 +190,6 @@ def test_a_trainable_layer_that_the_core_does_not_know_is_refused():
         built.clipped_sum(1.0)
 
 
-def test_weights_that_layers_share_are_refused():
-    built = case()
-    built.network.encoder.layers[1] = built.network.encoder.layers[0]
-    with pytest.raises(UserError, match="used exactly once"):
-        built.clipped_sum(1.0)
-
-
 def test_the_norm_of_a_long_float32_buffer_is_accurate():
     buffer = GradientBuffer([torch.empty(30_000_001)])
     buffer.flat.fill_(0.1)

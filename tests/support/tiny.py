@@ -17,7 +17,7 @@ from dpsweep.models.dropout import Dropout
 from dpsweep.models.encoder import Encoder
 from dpsweep.models.network import Network
 from dpsweep.privacy.plan import PrivacyPlan
-from dpsweep.randomness import Randomness
+from dpsweep.randomness import Randomness, SecretRandomness
 from dpsweep.study.settings import Training
 from dpsweep.tasks.inputs import Input, Inputs, Records
 from dpsweep.training.device import Runtime
@@ -50,14 +50,18 @@ def hub_model(family, layers=2, positions=40, dropout=0.0, size=16):
 def save_model(folder, family="bert", layers=2, positions=514, size=16):
     """A folder as `save_pretrained` writes it, with a tokenizer that spells words letter by letter."""
     hub_model(family, layers, positions, dropout=0.1, size=size).save_pretrained(folder)
+    letter_tokenizer().save_pretrained(folder)
+    return folder
+
+
+def letter_tokenizer():
     backend = tokenizers.Tokenizer(
         models.WordPiece({token: i for i, token in enumerate(VOCABULARY)}, unk_token="[UNK]")
     )
     backend.normalizer, backend.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
     backend.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     specials = {f"{name}_token": f"[{name.upper()}]" for name in ("pad", "unk", "cls", "sep")}
-    transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **specials).save_pretrained(folder)
-    return folder
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **specials)
 
 
 def made_up_inputs(readout, lengths, seed=0):
@@ -87,8 +91,10 @@ class Case:
     def feed(self, tokens=1000, precision="float32"):
         return Feed(self.inputs, Runtime(DEVICE, tokens, precision))
 
-    def gradients(self, tokens=1000, precision="float32"):
-        return Gradients(self.network, self.feed(tokens, precision), self.records, Randomness.seeded(0))
+    def gradients(self, tokens=1000, precision="float32", secret=False):
+        """Only with `secret` does a GPU draw each input's dropout from a stream of its own."""
+        randomness = SecretRandomness(bytes(32)) if secret else Randomness.seeded(0)
+        return Gradients(self.network, self.feed(tokens, precision), self.records, randomness)
 
     def clipped_sum(self, clip_norm, sample=None, **options):
         """Through the real private step, with no noise and an expected batch size of one."""
@@ -129,7 +135,7 @@ def case(
     else:
         hub = hub_model(family, **model)
         weights = {our_name(name): weight.detach().clone() for name, weight in hub.named_parameters()}
-        pooler = {kind: weights.pop(f"pooler.{kind}") for kind in ("weight", "bias") if f"pooler.{kind}" in weights}
+        pooler = {name: weights.pop(name) for name in ("pooler.weight", "pooler.bias") if name in weights}
         encoder = Encoder(describe(hub.config.to_dict(), family))
         encoder.load_state_dict(weights)
     outputs = 2 if readout == "span" else LABELS

@@ -10,6 +10,8 @@ from typing import Any
 
 _SOURCES = ("catalog", "checksums", "corpus_catalog", "corpus_sources", "download", "hub", "storage", "vectors")
 _MOVED = {
+    "data.kinds": "data.detection",
+    **{f"tasks.{name}": f"tasks.kinds.{name}" for name in ("classification", "qa", "tagging")},
     **{f"data.{name}": f"data.sources.{name}" for name in _SOURCES},
     **{f"report.{name}": f"report.tables.{name}" for name in ("cells", "cost", "layout", "tradeoffs")},
     "report.analysis_tables": "report.tables.analyses",

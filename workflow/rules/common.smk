@@ -6,7 +6,6 @@ from dpsweep.pipeline.stages import audited_variant
 from dpsweep.pipeline.sweep import CELL_NAME, RUN_NAME, SETUP_NAME
 from dpsweep.report.attachments import attachments
 from dpsweep.study.load import workflow_root
-from dpsweep.study.model import BILSTM
 from dpsweep.study.names import slug
 
 ALONE = len(workflow.included_stack) == 2
@@ -67,6 +66,10 @@ def tuned_choice(wildcards):
     return source and f"cells/{source}/tune"
 
 
+def validation_to_score(wildcards):
+    return "data/{task}/validation" if sweep.setup(wildcards).selects_by_added_metric else None
+
+
 def cell_runs(wildcards):
     return {run.name: f"runs/{run.name}/train" for run in sweep.cell(wildcards).runs}
 
@@ -95,11 +98,8 @@ def per_setup(folders):
 
 
 def references(setup):
-    """The BiLSTM has no pretrained layers to read the label names with."""
-    found = {"tfidf": f"references/tfidf/{slug(setup.pairing.task.name)}"}
-    if setup.pairing.model.name != BILSTM:
-        found["epsilon_0"] = f"references/epsilon_0/{setup.name}"
-    return found if setup.has_references else {}
+    owners = {"tfidf": slug(setup.pairing.task.name), "epsilon_0": setup.name}
+    return {name: f"references/{name}/{owners[name]}" for name in setup.references}
 
 
 def untuned_models(setup):
@@ -117,6 +117,7 @@ def cell_rows(cell):
         "curve": settings.retrieval_curve,
         "influence": settings.influence,
         "membership": settings.audit and settings.audit.membership_examples,
+        "exposure": cell.pairing.task.exposure,
     }
     return {part: f"cells/{cell.name}/{part}" for part, asked in wanted.items() if asked}
 

@@ -52,6 +52,33 @@ rule membership:
         "{params.worker} {log:q}"
 
 
+rule exposure:
+    """Measure how well a cell's selected runs remember the secrets that were planted."""
+    input:
+        **launch.needs(
+            "exposure",
+            for_selected=f"{CELL}/select",
+            after=cell_runs,
+            model=start_model,
+            train=TRAINING_DATA,
+            run=f"{SELECTED_RUN}/train",
+        ),
+    output:
+        launch.record("exposure", f"{CELL}/exposure"),
+    log:
+        launch.log("exposure"),
+    priority: launch.priority
+    conda:
+        ENVIRONMENT
+    threads: sweep.study.compute.threads
+    resources:
+        **launch.resources("exposure"),
+    params:
+        worker=launch.worker("exposure"),
+    shell:
+        "{params.worker} {log:q}"
+
+
 rule noisy_scores:
     """Score a run that is to be released on the test people, with noise."""
     input:

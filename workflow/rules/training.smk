@@ -109,6 +109,7 @@ rule select:
         **launch.needs(
             "select",
             train=TRAINING_DATA,
+            validation=validation_to_score,
             runs=cell_runs,
         ),
     output:

@@ -40,7 +40,8 @@ def _published(entry: Entry, delta: float) -> NoisyScores:
     assert entry.scores and entry.mechanism
     sums = {metric: np.array(each) for metric, each in entry.scores.sums.items()}
     deviation = sum_deviation(entry.mechanism, len(sums))
-    everyone = sums["accuracy" if "accuracy" in sums else "exact_match"].sum()
+    # In a plain share, each person's right and wrong outcomes add up to 1. An F1 counts nobody who has no labels.
+    everyone = sums[min(sums, key=lambda metric: (metric.endswith("f1"), metric))].sum()
     return NoisyScores(
         epsilon=best_epsilon(entry.mechanism, delta),
         noise_deviation=deviation,

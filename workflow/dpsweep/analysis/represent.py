@@ -4,10 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 from safetensors.numpy import save_file
 
-from dpsweep.models.encoder import Encoder, initialise
+from dpsweep.models.backbone import Backbone
 from dpsweep.models.source import ModelSource
 from dpsweep.models.store import Pretrained
 from dpsweep.study.model import Compute
@@ -20,12 +19,12 @@ from dpsweep.training.pooling import pool
 from dpsweep.training.run import read_run
 
 
-def _encoder(pretrained: Pretrained, random: bool, train: Path | None, run: Path | None) -> Encoder:
+def _encoder(pretrained: Pretrained, random: bool, train: Path | None, run: Path | None) -> Backbone:
     if run and train:
         return trained_network(pretrained, load_task(read_run(run).kind, train), run).encoder
     encoder, _ = pretrained.encoder()
     if random:
-        initialise(encoder, encoder.shape.initializer_range, torch.Generator().manual_seed(0))
+        encoder.randomise()
     return encoder
 
 

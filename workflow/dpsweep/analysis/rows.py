@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from dpsweep.tasks.split import Split
+from dpsweep.training.run import PREDICTIONS
 
 Row = dict[str, Any]
 
@@ -17,9 +19,15 @@ def score_rows(scores: dict[str, dict[str, float]]) -> Iterator[Row]:
             yield {"language": language, "metric": metric, "value": value}
 
 
-def reference_rows(name: str, split: Split, predictions: Sequence[Any]) -> list[Row]:
-    """Without the loss, since a reference's scores are not probabilities."""
-    scores = split.scores(split.examples[["id"]].assign(prediction=list(predictions), loss=0.0))
+def read_predictions(folder: Path) -> pd.DataFrame:
+    """What scores need of them, which leaves out the probabilities."""
+    columns = set(pq.read_schema(folder / PREDICTIONS).names) & {"id", "prediction", "loss", "tokens"}
+    return pd.read_parquet(folder / PREDICTIONS, columns=sorted(columns))
+
+
+def reference_rows(name: str, split: Split, predictions: pd.DataFrame, added: Sequence[str]) -> list[Row]:
+    """Without the loss, since a reference's labels do not come from probabilities."""
+    scores = split.scores(predictions, added)
     return [{"split": name, **row} for row in score_rows(scores) if row["metric"] != "loss"]
 
 

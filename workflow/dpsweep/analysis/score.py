@@ -1,18 +1,19 @@
 """The `score` stage: a cell's saved predictions as rows of the result tables."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from dpsweep.analysis.rows import Row, score_rows, write_rows
+from dpsweep.analysis.rows import Row, read_predictions, score_rows, write_rows
 from dpsweep.files import read_json
 from dpsweep.metrics.bootstrap import Tally, score_interval
 from dpsweep.metrics.fairness import loss_fairness
-from dpsweep.metrics.scores import class_scores
+from dpsweep.metrics.scores import scores_of_counts
 from dpsweep.provenance import Provenance
+from dpsweep.tasks.base import ClassCounts
 from dpsweep.tasks.split import Split, load_task
 from dpsweep.training.run import PREDICTIONS, RunRecord, read_run
 
@@ -27,6 +28,7 @@ def score(
     runs: dict[str, Path],
     tests: dict[str, Path],
     out: Path,
+    added_metrics: Sequence[str] = (),
 ) -> None:
     task, chosen = load_task(kind, data["train"]), read_json(selection / "selection.json")
     splits = {name: Split.load(task, folder) for name, folder in data.items() if name != "train"}
@@ -40,16 +42,19 @@ def score(
         for each in record.validation:
             tables["curves"] += [{"run": run, "step": each.step, **row} for row in score_rows(each.scores)]
         for name, split in splits.items() if record.status == "done" else ():
-            file = (tests[run] if name == "test" else folder) / PREDICTIONS
-            if not file.exists():
+            predicted = tests[run] if name == "test" else folder
+            if not (predicted / PREDICTIONS).exists():
                 tables["runs"][-1]["untested"] = True
                 continue
-            predictions = pd.read_parquet(file, columns=["id", "prediction", "loss"])
-            parts = {"scores": score_rows(split.scores(predictions))}
+            predictions = read_predictions(predicted)
+            parts = {"scores": score_rows(split.scores(predictions, added_metrics))}
             if selected:
-                confusion = task.confusion(split.examples, predictions["prediction"])
-                parts |= {"classes": _classes(task.classes, confusion), "confusion": _cells(task.classes, confusion)}
-                for metric, tally in task.tallies(split.examples, predictions["prediction"].tolist()).items():
+                given = split.examples, predictions["prediction"].tolist()
+                if (counts := task.class_counts(*given)) is not None:
+                    parts["classes"] = _classes(task.classes, counts)
+                if (confusion := task.confusion(*given)) is not None:
+                    parts["confusion"] = _cells(task.classes, confusion)
+                for metric, tally in task.tallies(*given).items():
                     tallies[name, metric].append(tally)
                 if fairness and len(split.languages) > 1:
                     parts["fairness"] = _fairness(split, predictions)
@@ -78,9 +83,9 @@ def _facts(record: RunRecord) -> Row:
     return facts
 
 
-def _classes(labels: list[str], confusion: np.ndarray) -> Iterator[Row]:
-    columns = dict(zip(("precision", "recall", "f1"), class_scores(confusion), strict=True))
-    columns |= {"support": confusion.sum(1), "predictions": confusion.sum(0)}
+def _classes(labels: list[str], counts: ClassCounts) -> Iterator[Row]:
+    columns = dict(zip(("precision", "recall", "f1"), scores_of_counts(*counts), strict=True))
+    columns |= {"support": counts[1], "predictions": counts[2]}
     for index in np.flatnonzero(columns["support"] + columns["predictions"]):
         yield {"label": labels[index]} | {name: values[index] for name, values in columns.items()}
 
@@ -96,8 +101,7 @@ def _units(split: Split) -> pd.Series:
 
 
 def _fairness(split: Split, predictions: pd.DataFrame) -> Iterator[Row]:
-    examples, units = split.examples, _units(split)
-    columns = (predictions["loss"].to_numpy(), split.task.loss_weights(examples), units.to_numpy(dtype=str))
+    columns = (predictions["loss"].to_numpy(), split.loss_weights(predictions), _units(split).to_numpy(dtype=str))
     result = loss_fairness(*({language: each[rows] for language, rows in split.languages.items()} for each in columns))
     for measure, (value, low, high) in result.measures.items():
         yield {"measure": measure, "value": value, "low": low, "high": high, "worst_language": result.worst_language}

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 
+from dpsweep.analysis.rows import read_predictions
 from dpsweep.errors import UserError
 from dpsweep.files import read_json, write_json
+from dpsweep.registry import metric_of
 from dpsweep.study.settings import Selection
-from dpsweep.tasks.split import MEAN, load_task, selection_metric
+from dpsweep.tasks.split import MEAN, Split, load_task, selection_metric
 from dpsweep.training.run import read_run
 
 Setting = tuple[float, str]
@@ -32,12 +34,21 @@ def choose(selection: Selection, settings: Mapping[str, Setting], scores: Mappin
     return sorted(run for run in scores if settings[run] == best)
 
 
-def select(*, kind: str, selection: Selection, train: Path, runs: dict[str, Path], out: Path) -> None:
-    metric = selection_metric(load_task(kind, train), selection.metric)
+def select(
+    *, kind: str, selection: Selection, train: Path, runs: dict[str, Path], out: Path, validation: Path | None = None
+) -> None:
+    """`validation` is given if a plug-in has the metric. That is computed here, so that no run is trained for it."""
+    task = load_task(kind, train)
+    metric = selection.metric if validation and selection.metric else selection_metric(task, selection.metric)
     records = {name: read_run(folder) for name, folder in runs.items()}
     settings = {name: (record.learning_rate, record.variant) for name, record in records.items()}
-    scores = {name: record.kept_scores[MEAN][metric] for name, record in records.items() if record.status == "done"}
-    outcome = {"selected": choose(selection, settings, scores), "best": best_setting(settings, scores)}
+    found = {name: record.kept_scores for name, record in records.items() if record.status == "done"}
+    if validation:
+        split = Split.load(task, validation)
+        found = {name: split.scores(read_predictions(runs[name]), [metric]) for name in found}
+    scores = {name: each[MEAN][metric] for name, each in found.items()}
+    merits = {name: metric_of(metric).sign * score for name, score in scores.items()}
+    outcome = {"selected": choose(selection, settings, merits), "best": best_setting(settings, merits)}
     write_json(out / "selection.json", outcome | {"metric": metric, "scores": scores})
 
 

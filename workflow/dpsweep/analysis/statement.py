@@ -32,13 +32,13 @@ from dpsweep.privacy.statement import (
     public_words,
     randomness_words,
 )
+from dpsweep.registry import task_kind
 from dpsweep.rounding import round_up
 from dpsweep.study.settings import Privacy
 from dpsweep.tasks.split import Split, load_task
 from dpsweep.training.run import Guarantee, RunRecord, read_run
 from dpsweep.training.secret import used_cipher
 
-_EXAMPLES = {"classification": "one labelled text", "tagging": "one tagged sentence", "qa": "one question"}
 _LIMITS = {
     "record": "The rough number of rows before `limit`, which set the share of people that it kept.",
     "position": "The rows that `limit` chose by their position: epsilon holds for that sample, not for the file.",
@@ -100,7 +100,7 @@ class _Trained:
 
     @cached_property
     def record_words(self) -> str:
-        example = _EXAMPLES[self.subject.kind]
+        example = task_kind(self.subject.kind).record
         wider = {"translation": f"{example} with its translations", "group": f"all rows of one {self.account.unit}"}
         return wider.get(str(self.subject.privacy.unit), example)
 
@@ -125,12 +125,10 @@ class _Trained:
         if any(record.settings.keep == "best" for record in records):
             own += ["The choice of the step whose weights were kept, which was made on the validation rows."]
         own += [_LIMITS[self.subject.limit_by]] if self.subject.limit_by else []
-        if self.subject.kind == "qa":
-            own += ["Whether any question is unanswerable, which decides if the model may decline to answer."]
-            own += ["A passage that several questions share."] * (self.subject.privacy.unit == "example")
-        elif self.labels_from_rows:
+        own += task_kind(self.subject.kind).not_covered(str(self.subject.privacy.unit))
+        if self.labels_from_rows:
             own += ["The list of labels, which was read from the training rows."]
-        elif not self.subject.public_labels:
+        elif not self.subject.public_labels and read_json(self.train / "summary.json")["labels"]:
             own += ["The list of labels, if it was copied from the private rows, as `dpsweep init` does."]
         own += ["A person, or a text, that is behind several records."] * (self.subject.privacy.unit != "group")
         return [*(NOT_COVERED_BY_A_RELEASE if self.scores else NOT_COVERED), *own]

@@ -7,7 +7,6 @@ import torch
 
 from dpsweep.gradients.terms import SharedWork, Term
 from dpsweep.models.network import Network
-from dpsweep.tasks.batch import micro_batches
 from dpsweep.tasks.inputs import Records
 from dpsweep.training.features import Feed
 from dpsweep.training.gradient import Gradients
@@ -16,7 +15,7 @@ from dpsweep.training.gradient import Gradients
 @torch.no_grad()
 def _products(left: Sequence[Term], right: Sequence[Term]) -> np.ndarray:
     shared, theirs = SharedWork(), {term.parameter: term for term in right}
-    parts = [term.products(theirs[term.parameter], shared) for term in left]
+    parts = [term.products(theirs[term.parameter], shared) for term in left if term.parameter in theirs]
     return torch.stack(parts).double().sum(0).cpu().numpy()
 
 
@@ -24,20 +23,21 @@ class ExampleGradients:
     """The gradients of a split's examples at the network's present weights, with dropout off."""
 
     def __init__(self, network: Network, feed: Feed) -> None:
-        self._feed = feed
         self._gradients = Gradients(network, feed, Records.of(feed.inputs), randomness=None)
 
     def _lots(self, examples: Sequence[int]) -> Iterator[tuple[list[int], list[Term]]]:
         """Terms for one micro-batch after another, each with the places of its examples in `examples`."""
         groups = [self._gradients.records.inputs_of(example) for example in examples]
         places = {int(group[0]): place for place, group in enumerate(groups)}
-        for lot in micro_batches(groups, self._feed.inputs.lengths, self._feed.runtime.tokens):
+        for lot in self._gradients.lots(groups):
             yield [places[int(group[0])] for group in lot], self._gradients.terms(lot)
 
     def among(self, examples: Sequence[int]) -> np.ndarray:
         """[examples, examples], for a few examples such as a sentence and its translations."""
-        terms = self._gradients.terms([self._gradients.records.inputs_of(example) for example in examples])
-        return _products(terms, terms)
+        groups = [self._gradients.records.inputs_of(example) for example in examples]
+        lots = self._gradients.lots(groups) if self._gradients.network.encoder.one_at_a_time else [groups]
+        terms = list(map(self._gradients.terms, lots))
+        return np.block([[_products(left, right) for right in terms] for left in terms])
 
     def against(self, examples: Sequence[int], other: "ExampleGradients", others: Sequence[int]) -> np.ndarray:
         """[examples, others], where `others` may be a whole training set."""

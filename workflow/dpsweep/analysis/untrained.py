@@ -1,8 +1,10 @@
 """The `untrained` stage: the model at epsilon 0, which has seen no private data.
 
-It is the warm start's head if there is one. Else it gives each text or word the label whose name is nearest.
+It is the warm start's head if there is one. Else it gives each text or word the label whose name is nearest; a
+decoder generates as it was pretrained to.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -33,13 +35,14 @@ def untrained(
     data: dict[str, Path],
     encoded: dict[str, Path],
     out: Path,
+    added_metrics: Sequence[str] = (),
 ) -> str:
     """With `cached`, runs of the strategy `head` will read the same features, so they are worth keeping."""
     task, pretrained, rows = load_task(kind, data["train"]), Pretrained(model, source, compute.cache_dir), []
     with open_runtime(compute, settings.precision, gradients=False) as runtime:
         network = pretrained.network(task, "head", settings, seed=0).to(runtime.device)
-        if not pretrained.has_head_for(network):
-            cached &= network.pooling != "first"
+        if task.readout != "next_token" and not pretrained.has_head_for(network):
+            cached &= network.pooling in (None, "mean")
             network = pretrained.network(task, "head", Training(pooling="mean"), seed=0).to(runtime.device)
             names = F.normalize(embedded_names(network, task.labels, Tokenizer(model), settings.max_length, runtime))
             network.set_plain_head({"weight": names, "bias": torch.zeros(len(names))})
@@ -50,6 +53,6 @@ def untrained(
                 if cached
                 else Feed(Inputs.load(folder), runtime)
             )
-            rows += reference_rows(name, split, predict(network, feed, split, settings)["prediction"].tolist())
+            rows += reference_rows(name, split, predict(network, feed, split, settings), added_metrics)
     write_rows(out, {"baselines": rows})
     return runtime.name

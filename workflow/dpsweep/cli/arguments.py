@@ -1,11 +1,10 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
-from dpsweep.errors import UserError, suggest
+from dpsweep.errors import UserError
 from dpsweep.study.load import find_study, load_study
-from dpsweep.study.model import Role
 
 if TYPE_CHECKING:
     from dpsweep.pipeline.graph import Graph
@@ -23,7 +22,7 @@ def parse_columns(options: list[str]) -> dict[str, str]:
     columns = {}
     for option in options:
         role, _, name = option.partition("=")
-        if role not in get_args(Role) or not name:
-            raise UserError(f"--column takes ROLE=NAME, not '{option}'. {suggest(role, get_args(Role))}")
+        if not (role and name):
+            raise UserError(f"--column takes ROLE=NAME, such as text=review, not '{option}'.")
         columns[role] = name
     return columns

@@ -20,13 +20,14 @@ from dpsweep.cli.arguments import parse_columns
 from dpsweep.cli.inspect import remarks, show_reading
 from dpsweep.data.inspect import read_checked
 from dpsweep.data.readers.table import Table
-from dpsweep.data.suggestions import LENGTHS, first_division, suitable_sizes
+from dpsweep.data.suggestions import first_division, suitable_sizes
 from dpsweep.errors import UserError
 from dpsweep.pipeline.sweep import Sweep
 from dpsweep.privacy.composition import composed_epsilon
 from dpsweep.privacy.ledger import Total
 from dpsweep.privacy.scores import scores_mechanism
 from dpsweep.privacy.statement import Together
+from dpsweep.registry import row_reader, task_kind
 from dpsweep.report.tables.layout import one_line
 from dpsweep.study.automatic import for_records, for_strategy
 from dpsweep.study.load import load_study
@@ -120,12 +121,14 @@ def _draft(
     translated = all(example.translation for example in examples)
     unit = "group" if "group" in columns else "translation" if translated else "example"
     sizes = suitable_sizes(parts["train"], kind, unit)
+    task = task_kind(kind)
     counts = Counter(label for example in parts["train"] for label in example.labels)
     environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
     environment.filters["quoted"] = _quoted
     text = environment.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
         name=output.stem,
         kind=kind,
+        readout=task.readout,
         file=_from_study(file, output),
         division=division,
         columns=columns,
@@ -133,8 +136,8 @@ def _draft(
         unit=unit,
         sizes=sizes,
         epsilon=epsilon,
-        longest=LENGTHS[kind][1],
-        uneven=kind == "classification" and max(counts.values()) > 3 * min(counts.values()),
+        longest=row_reader(kind).lengths[1],
+        uneven=task.problem_type == "single_label_classification" and max(counts.values()) > 3 * min(counts.values()),
     )
     roles = ", ".join(f"{role} from {_quoted(name)}" for role, name in table.roles.items())
     print(f"Wrote {output}: {kind}, with {roles}.\n")

@@ -5,13 +5,13 @@ import sys
 from pathlib import Path
 
 from dpsweep.cli.arguments import parse_columns
-from dpsweep.data.example_types import Example, TaggedSentence
+from dpsweep.data.example_types import Example
 from dpsweep.data.inspect import Reading, read_checked
 from dpsweep.data.people import dominance_warnings, rows_per_person
+from dpsweep.registry import row_reader
 
 _SHOWN_EXAMPLES = 3
 _SHOWN_CHARACTERS = 200
-_GOLD = {"classification": "label", "qa": "answers"}
 
 
 def _shown(value: object) -> str:
@@ -22,11 +22,7 @@ def _shown(value: object) -> str:
 
 
 def _parts(example: Example, kind: str) -> dict[str, object]:
-    if isinstance(example, TaggedSentence):
-        seen: dict[str, object] = {"words/tags": " ".join(map("{}/{}".format, example.words, example.tags))}
-    else:
-        seen = {**example.inputs, _GOLD[kind]: example.gold}
-    seen |= {"language": example.language, "group": example.group}
+    seen = example.shown(row_reader(kind).required[-1]) | {"language": example.language, "group": example.group}
     return {role: value for role, value in seen.items() if value is not None}
 
 

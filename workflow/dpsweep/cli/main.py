@@ -10,6 +10,7 @@ import typer
 
 from dpsweep import __version__
 from dpsweep.errors import UserError, explain
+from dpsweep.registry import OWN_KINDS, load_plugins
 
 app = typer.Typer(
     add_completion=False,
@@ -20,16 +21,21 @@ app = typer.Typer(
 StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A study file, or the name of a shipped study.")]
 DataDir = Annotated[Path | None, typer.Option(help="Where catalog data is looked for, and downloaded to.")]
 Columns = Annotated[list[str] | None, typer.Option(metavar="ROLE=NAME", help="Such as text=review.")]
+Kind = Annotated[str | None, typer.Option(help=f"One of {', '.join(OWN_KINDS)}. Without it, the file decides.")]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FILE",
+        exists=True,
+        dir_okay=False,
+        resolve_path=True,
+        help="A module of yours that registers the task's kind.",
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text for people.")]
 Retrain = Annotated[
     bool, typer.Option("--retrain", help="Train runs of older code again, also secret ones, which spends their budget.")
 ]
-
-
-class Kind(StrEnum):
-    classification = "classification"
-    tagging = "tagging"
-    qa = "qa"
 
 
 class Accountant(StrEnum):
@@ -71,7 +77,7 @@ def init(
     file: Path,
     group: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that says whose a row is.")] = None,
     no_group: Annotated[bool, typer.Option("--no-group", help="Each row is another person's.")] = False,
-    kind: Annotated[Kind | None, typer.Option(help="Found from the file if left out.")] = None,
+    kind: Kind = None,
     column: Columns = None,
     output: Annotated[Path | None, typer.Option(help="The study file to write.")] = None,
     epsilon: Annotated[
@@ -81,7 +87,7 @@ def init(
     """Write a commented study for a data file."""
     from dpsweep.cli.init import write_study
 
-    write_study(file, group, no_group, kind and kind.value, column or [], output, epsilon)
+    write_study(file, group, no_group, kind, column or [], output, epsilon)
 
 
 @app.command()
@@ -94,6 +100,18 @@ def share(
     from dpsweep.cli.share import share_results
 
     share_results(results, folder, min_count)
+
+
+@app.command()
+def mlflow(
+    results: Path,
+    experiment: Annotated[str | None, typer.Option(help="By default the study's name.")] = None,
+    min_count: Annotated[int, typer.Option(min=1, help="Suppress what rests on fewer examples.")] = 10,
+) -> None:
+    """Log the settings and scores of a results folder to MLFLOW_TRACKING_URI, with no text of the data."""
+    from dpsweep.api import Results
+
+    print(f"Logged {Results(results).log_to_mlflow(experiment, min_count):,} runs.")
 
 
 @app.command()
@@ -113,10 +131,11 @@ def fetch(study: StudyName, data_dir: DataDir = None) -> None:
 
 
 @app.command()
-def redraw(results: Path) -> None:
+def redraw(results: Path, plugin: Plugins = None) -> None:
     """Make the tables and figures of a results folder again, without its study, data or weights."""
     from dpsweep.cli.redraw import redraw
 
+    load_plugins(plugin or [])
     redraw(results)
 
 
@@ -169,10 +188,12 @@ def export(
     allow_unprotected: Annotated[
         bool, typer.Option("--allow-unprotected", help="Export a run of private data that had no noise.")
     ] = False,
+    plugin: Plugins = None,
 ) -> None:
     """Write a run as a model that transformers loads, with its privacy statement."""
     from dpsweep.cli.release import export_run
 
+    load_plugins(plugin or [])
     export_run(run, folder, allow_unprotected)
 
 
@@ -182,24 +203,28 @@ def predict(
     file: Path,
     column: Columns = None,
     output: Annotated[Path | None, typer.Option(help="A new .csv or .jsonl file. Without it, CSV is printed.")] = None,
+    plugin: Plugins = None,
 ) -> None:
     """Label the rows of a file."""
     from dpsweep.cli.release import predict_file
 
+    load_plugins(plugin or [])
     predict_file(run, file, column or [], output)
 
 
 @app.command()
 def inspect(
     file: Path,
-    kind: Annotated[Kind | None, typer.Option(help="Found from the file if left out.")] = None,
+    kind: Kind = None,
     column: Columns = None,
     as_json: AsJson = False,
+    plugin: Plugins = None,
 ) -> None:
     """Show what is read from a data file."""
     from dpsweep.cli.inspect import show_file
 
-    show_file(file, kind and kind.value, column or [], as_json)
+    load_plugins(plugin or [])
+    show_file(file, kind, column or [], as_json)
 
 
 def main() -> None:

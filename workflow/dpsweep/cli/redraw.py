@@ -18,10 +18,10 @@ def redraw(root: Path) -> None:
         raise UserError(f"{root} holds no whole tables/provenance.json. Name the results folder of a finished study.")
     drawn, data = {"tables": "tables", "figures": "figures"}, [*folders_in(tables.folders["data"])]
     jobs = [
-        stages.Call(stages.TABLES, tables.settings).job("tabulate", "tabulate", "tables", inputs=tables.folders),
-        stages.Call(stages.FIGURES).job("plot", "plot", "figures", inputs={"tables": "tables"}),
+        stages.tables(tables.settings).job([], "tabulate", "tabulate", "tables", inputs=tables.folders),
+        stages.Call(stages.FIGURES).job([], "plot", "plot", "figures", inputs={"tables": "tables"}),
         stages.page(bool(page and page.settings["training_text"])).job(
-            "report", "report", PAGE, inputs=drawn, after=data
+            [], "report", "report", PAGE, inputs=drawn, after=data
         ),
     ]
     with lock_results(root):

@@ -11,7 +11,7 @@ from dpsweep.cli.arguments import parse_columns
 from dpsweep.errors import UserError
 from dpsweep.files import atomic
 from dpsweep.report.formats import write_csv
-from dpsweep.report.labels import metric_label
+from dpsweep.report.labels import metric_label, metric_style
 
 
 def export_run(run: str, folder: Path, allow_unprotected: bool) -> None:
@@ -35,7 +35,7 @@ def predict_file(run: str, file: Path, column_options: list[str], output: Path |
 
     model = load_model(Path(run)) if (Path(run) / OURS).is_file() else Finished.find(run).model()
     labelled = label_file(model, file, columns)
-    _write(labelled.rows, output)
+    _write(labelled.rows, output, "; " if getattr(model.task, "threshold", None) else " ")
     # The rows may go to standard output, so all else goes to standard error.
     counts = {"had no text, and got no prediction": labelled.without_text, "were cut to fit": labelled.truncated}
     for what, count in counts.items():
@@ -44,18 +44,20 @@ def predict_file(run: str, file: Path, column_options: list[str], output: Path |
     if unknown := labelled.unknown_labels:
         print(f"Note: the model lacks {len(unknown):,} of the file's labels, such as {unknown[0]!r}.", file=sys.stderr)
     if labelled.scores:
-        scores = ", ".join(f"{metric_label(metric)} {value:.1%}" for metric, value in labelled.scores.items())
+        scores = ", ".join(
+            f"{metric_label(metric)} {value:{metric_style(metric)}}" for metric, value in labelled.scores.items()
+        )
         print(f"On the {labelled.scored:,} rows with labels: {scores}.", file=sys.stderr)
 
 
-def _flat(value: object) -> object:
-    """Words, tags and their confidences stand in one cell, with spaces between. What is nested deeper stays JSON."""
+def _flat(value: object, between: str) -> object:
+    """Words, labels and their confidences stand in one cell. What is nested deeper stays JSON."""
     if isinstance(value, list) and not any(isinstance(each, list | dict) for each in value):
-        return " ".join(map(str, value))
+        return between.join(map(str, value))
     return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else value
 
 
-def _write(rows: pd.DataFrame, output: Path | None) -> None:
+def _write(rows: pd.DataFrame, output: Path | None, between: str) -> None:
     if output and output.suffix.lower() == ".jsonl":
         records = rows.astype(object).where(rows.notna(), None).to_dict("records")
         with atomic(output) as temporary:
@@ -63,7 +65,7 @@ def _write(rows: pd.DataFrame, output: Path | None) -> None:
                 "".join(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in records), "utf-8"
             )
         return
-    flat = rows.map(_flat)
+    flat = rows.map(_flat, between=between)
     with tempfile.TemporaryDirectory() as scratch:
         write_csv(flat, output or Path(scratch, "rows.csv"))
         if output is None:

@@ -6,31 +6,22 @@ import shlex
 import unicodedata
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from dpsweep.data.readers.table import Table
 from dpsweep.errors import UserError, suggest
+from dpsweep.registry import row_reader
 
-# Where a file has several of a role's usual names, the first wins and a note says so.
-USUAL_NAMES = {
-    "text": "premise sentence1 text_a text sentence review content body message tweet comment note",
-    "text_pair": "text_pair hypothesis sentence2 text_b",
-    "label": "label gold_label labels class category target sentiment",
-    "words": "words tokens form word token text sentence",
-    "tags": "ner_tags upos tags tag ner labels label pos_tags pos",
-    "question": "question query",
-    "context": "context passage paragraph",
-    "answers": "answers answer answer_text",
-    "language": "language lang",
-    "translation": "translation_id",
-    "group": "",
-}
+if TYPE_CHECKING:
+    from dpsweep.data.row_reader import RowReader
+
+TEXT_NAMES = "premise sentence1 text_a text sentence review content body message tweet comment note"
+_OF_ANY_KIND = {"language": "language lang", "group": "", "translation": "translation_id"}
 USUAL_PAIRS = (
     "question sentence", "question1 question2", "text1 text2", "sentence_a sentence_b", "sent1 sent2",
     "question passage", "question context", "question answer", "query passage", "query document", "claim evidence",
 )  # fmt: skip
 """Names that mean a first and a second text only when both are there."""
-REQUIRED = {"classification": ("text", "label"), "tagging": ("words", "tags"), "qa": ("question", "context", "answers")}
-"""The inputs of each kind, and last what is predicted from them."""
 
 
 class MissingColumn(UserError):
@@ -58,11 +49,11 @@ def how_to_name(**columns: str) -> str:
 
 
 def inputs_of(kind: str) -> tuple[str, ...]:
-    return (*REQUIRED[kind][:-1], *(("text_pair",) if kind == "classification" else ()))
+    return (*row_reader(kind).required[:-1], *row_reader(kind).optional)
 
 
 def roles_of(kind: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys((*REQUIRED[kind], *inputs_of(kind), "language", "group", "translation")))
+    return tuple(dict.fromkeys((*row_reader(kind).required, *inputs_of(kind), *_OF_ANY_KIND)))
 
 
 @dataclass(frozen=True)
@@ -77,16 +68,23 @@ class Roles:
     """The task's labels, where they are known before the file is read."""
 
     def __post_init__(self) -> None:
-        if self.kind not in REQUIRED:
-            raise UserError(f"Unknown kind '{self.kind}'. {suggest(self.kind, REQUIRED)}")
         known = roles_of(self.kind)
         for role in self.named:
             if role not in known:
                 raise UserError(f"columns: {self.kind} has no role '{role}'. {suggest(role, known)}")
 
     @property
+    def reader(self) -> type["RowReader"]:
+        return row_reader(self.kind)
+
+    @property
+    def target(self) -> str:
+        return self.reader.required[-1]
+
+    @property
     def required(self) -> tuple[str, ...]:
-        return REQUIRED[self.kind] if self.labelled else REQUIRED[self.kind][:-1]
+        """To predict takes an input, even where training does without."""
+        return self.reader.required if self.labelled else self.reader.required[:-1] or self.reader.optional[:1]
 
     @property
     def all(self) -> tuple[str, ...]:
@@ -102,7 +100,9 @@ class Roles:
 
     def _usual(self, role: str, columns: list[str]) -> list[str]:
         taken = {plain(name) for other, name in self.named.items() if other != "group"}
-        usual = [name for name in map(plain, USUAL_NAMES[role].split()) if name not in taken]
+        usual = [
+            name for name in map(plain, (_OF_ANY_KIND | self.reader.usual_names)[role].split()) if name not in taken
+        ]
         return [column for name in usual for column in columns if plain(column) == name]
 
     def _usual_pair(self, columns: list[str]) -> dict[str, str]:
@@ -125,7 +125,7 @@ class Roles:
 
     def found_in(self, columns: list[str]) -> int:
         """How many of the roles that training requires these column names fill."""
-        return sum(bool(self.matches(role, columns)) for role in REQUIRED[self.kind])
+        return sum(bool(self.matches(role, columns)) for role in self.reader.required)
 
     def filled_by(self, columns: list[str]) -> bool:
         return all(self.matches(role, columns) for role in self.required)
@@ -164,13 +164,14 @@ class Roles:
                     f"{table.name}: the {role} column is '{matches[0]}', not "
                     f"'{matches[1]}'. To choose, set columns: {{{role}: NAME}}."
                 )
-                if role in ("text", "label", "tags"):
+                if role in ("text", "label", "tags", "completion"):
                     choice = f"'{matches[0]}' or '{matches[1]}'? {how_to_name(**{role: matches[0]})}"
                     table.questions.append(f"{table.path}: is the {role} column {choice}")
-        required = [found[role] for role in (*REQUIRED[self.kind], "text_pair") if role in found]
+        own = (*self.reader.required, *self.reader.optional)
+        required = [found[role] for role in own if role in found]
         if len(set(required)) < len(required):
-            raise UserError(f"{table.path}: one column cannot play two of the roles {', '.join(REQUIRED[self.kind])}.")
-        target = REQUIRED[self.kind][-1]
+            raise UserError(f"{table.path}: one column cannot play two of the roles {', '.join(own)}.")
+        target = self.target
         if target not in found and (gold := [c for c in self.matches(target, table.columns) if c not in required]):
             found[target] = gold[0]
         return {role: found[role] for role in roles_of(self.kind) if role in found}

@@ -9,13 +9,13 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from dpsweep.data.content import seeded_rank
-from dpsweep.data.example_types import Example, Question, input_key
+from dpsweep.data.example_types import Example, input_key
 from dpsweep.data.values import loosely
 
 
 def person_of(example: Example) -> str:
-    """What must stay on one side: a group, a translation tuple, a passage, or all copies of a text."""
-    unit = example.group or example.translation or (example.context if isinstance(example, Question) else None)
+    """What must stay on one side: a group, a translation tuple, a passage or prompt, or all copies of a text."""
+    unit = example.group or example.translation or example.shared_text
     return loosely(unit) if unit else input_key(example.inputs)
 
 

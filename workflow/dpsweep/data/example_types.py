@@ -1,7 +1,7 @@
-"""An example of each kind. They have slots, because a file may give millions."""
+"""What every kind of example has. They have slots, because a file may give millions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,11 +31,20 @@ class Example(ABC):
     def gold(self) -> Any: ...
 
     @property
-    @abstractmethod
-    def labels(self) -> list[str]: ...
+    def labels(self) -> list[str]:
+        return []
 
-    @abstractmethod
-    def relabel(self, spelling: Mapping[str, str]) -> None: ...
+    def relabel(self, spelling: Mapping[str, str]) -> None:  # noqa: B027
+        """For the kinds that have a list of labels."""
+
+    @property
+    def shared_text(self) -> str | None:
+        """A text that other examples may have too, and that keeps them in one split."""
+        return None
+
+    def shown(self, target: str) -> dict[str, Any]:
+        """By role, for `dpsweep inspect`."""
+        return {**self.inputs, target: self.gold}
 
     @property
     def word_count(self) -> int:
@@ -45,82 +54,9 @@ class Example(ABC):
         return f"{self.path}, {self.place}"
 
 
-@dataclass(slots=True, kw_only=True)
-class LabelledText(Example):
-    text: str
-    text_pair: str | None
-    label: str
-
-    @property
-    def inputs(self) -> dict[str, Any]:
-        return {"text": self.text, "text_pair": self.text_pair}
-
-    @property
-    def gold(self) -> str:
-        return self.label
-
-    @property
-    def labels(self) -> list[str]:
-        return [self.label]
-
-    def relabel(self, spelling: Mapping[str, str]) -> None:
-        self.label = spelling.get(self.label, self.label)
-
-
-@dataclass(slots=True, kw_only=True)
-class TaggedSentence(Example):
-    words: list[str]
-    tags: list[str]
-    word_lines: Sequence[int] | None
-
-    @property
-    def inputs(self) -> dict[str, Any]:
-        return {"words": self.words}
-
-    @property
-    def gold(self) -> list[str]:
-        return self.tags
-
-    @property
-    def labels(self) -> list[str]:
-        return self.tags
-
-    def relabel(self, spelling: Mapping[str, str]) -> None:
-        self.tags = [spelling.get(tag, tag) for tag in self.tags]
-
-    @property
-    def word_count(self) -> int:
-        return len(self.words)
-
-    def where(self, word: int | None = None) -> str:
-        lines = self.word_lines
-        return f"{self.path}, " + (f"line {lines[word]}" if lines and word is not None else self.place)
-
-
-@dataclass(slots=True, kw_only=True)
-class Question(Example):
-    question: str
-    context: str
-    answers: list[str]
-    answer_starts: list[int]
-
-    @property
-    def inputs(self) -> dict[str, Any]:
-        return {"question": self.question, "context": self.context}
-
-    @property
-    def gold(self) -> list[str]:
-        return self.answers
-
-    @property
-    def labels(self) -> list[str]:
-        return ["answerable" if self.answers else "unanswerable"]
-
-    def relabel(self, spelling: Mapping[str, str]) -> None:
-        """Its labels follow from its answers."""
-
-
 def input_key(inputs: Mapping[str, Any]) -> str:
     """Equal for examples that a model is given alike, but for case and spacing."""
     texts = inputs.get("words") or [inputs.get(name) or "" for name in ("text", "text_pair", "question", "context")]
+    if "completion" in inputs:
+        texts = [inputs["prompt"] or "", inputs["completion"]]
     return ("\0" if "words" not in inputs else " ").join(map(loosely, texts))

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from dpsweep.data.consistency import check_subgroups, group_notes
+from dpsweep.data.detection import read_any_kind
 from dpsweep.data.example_types import Example
-from dpsweep.data.kinds import read_any_kind
 from dpsweep.data.labels import labels_of_rows
 from dpsweep.data.readers.table import Table
 
@@ -32,7 +32,7 @@ class Reading:
 def read_checked(path: Path, kind: str | None, columns: dict[str, str]) -> Reading:
     """Refuses now what a study would refuse later."""
     kind, examples, table = read_any_kind(path, columns, kind)
-    labels = [] if kind == "qa" else labels_of_rows(examples, kind)
+    labels = labels_of_rows(examples, kind)
     check_subgroups(examples)
     table.notes += group_notes(examples, table.name)
     return Reading(kind, examples, table, labels)

@@ -9,6 +9,7 @@ import pandas  # noqa: F401  Imported later by pyarrow, it would lie among the e
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dpsweep.data.canaries import plant
 from dpsweep.data.columns import Roles
 from dpsweep.data.consistency import check_like_train, check_subgroups, group_notes, notes_beside_train
 from dpsweep.data.division import Division
@@ -21,18 +22,14 @@ from dpsweep.data.selection import check_translations, divide, mark_translations
 from dpsweep.data.sources.hub import HubData
 from dpsweep.data.sources.splits import Source, catalog_part, content_hash, fetch, find, imdb_half
 from dpsweep.data.sources.storage import provenance
-from dpsweep.data.tags import are_entity_tags
 from dpsweep.data.values import as_label
 from dpsweep.errors import UserError
 from dpsweep.files import atomic, read_json, write_json
+from dpsweep.registry import row_reader
+from dpsweep.study.settings import Planting
 
-TEXT, TEXTS = pa.string(), pa.list_(pa.string())
-COMMON = {"id": TEXT, "language": TEXT, "translation": TEXT, "group": TEXT}
-FIELDS = {
-    "tagging": {"words": TEXTS, "tags": TEXTS},
-    "classification": {"text": TEXT, "text_pair": TEXT, "label": TEXT},
-    "qa": {"question": TEXT, "context": TEXT, "answers": TEXTS, "answer_starts": pa.list_(pa.int64())},
-}
+_TYPES = {"text": pa.string(), "texts": pa.list_(pa.string()), "integers": pa.list_(pa.int64())}
+_COMMON = dict.fromkeys(("id", "language", "translation", "group"), "text")
 _BATCH = 20_000
 
 
@@ -104,7 +101,7 @@ def _read(source: Source, roles: Roles, data_dir: Path, summary: dict[str, Any])
 def _label_set(
     kind: str, examples: list[Example], labels: list[str] | None, train: Path | None, divided: bool
 ) -> tuple[list[str], str]:
-    if kind == "qa":
+    if not row_reader(kind).has_label_set:
         return [], "given"
     given = labels is not None
     if labels is None:
@@ -163,6 +160,7 @@ def prepare(
     out: Path,
     train: Path | None = None,
     limit_by: Literal["record", "position"] = "record",
+    planting: Planting | None = None,
 ) -> None:
     """Without `labels`, they come from the prepared split in `train`, or else from these rows."""
     for source in sources:
@@ -195,16 +193,20 @@ def prepare(
     if train:
         check_like_train(examples, about["files"], train)
         about["notes"] += notes_beside_train(examples, split, train, own)
+    if planting:
+        examples += (planted := plant(examples, roles.reader, planting))
+        about["notes"].append(f"{len(planted):,} made-up rows with secret numbers were added to the training data.")
 
     summary = {
         "labels": labels,
         "labels_from": labels_from,
-        "entities": kind == "tagging" and are_entity_tags(labels),
+        **roles.reader.facts(examples, labels),
         "examples": len(examples),
         "languages": _count(examples),
         **about,
     }
     del files
+    schema = pa.schema({name: _TYPES[each] for name, each in (_COMMON | roles.reader.fields).items()})
     with atomic(out / "examples.parquet") as temporary:
-        pq.write_table(_drain_into_table(examples, pa.schema({**COMMON, **FIELDS[kind]})), temporary)
+        pq.write_table(_drain_into_table(examples, schema), temporary)
     write_json(out / "summary.json", summary)

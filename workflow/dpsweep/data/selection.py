@@ -16,7 +16,7 @@ def divide(examples: list[Example], holdout: Holdout, split: str) -> list[Exampl
         keys = [example.inputs["text"] for example in examples]
         order = sorted(keys, key=lambda text: seeded_rank(text, "validation"))
     else:
-        keys = [example.origin for example in examples]
+        keys = [example.origin if holdout.by == "article" else example.shared_text for example in examples]
         order = list(dict.fromkeys(keys))
     held_out = set(order[len(order) - holdout.size(len(order)) :])
     return [e for e, key in zip(examples, keys, strict=True) if (key in held_out) == (split == "validation")]

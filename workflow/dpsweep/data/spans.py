@@ -7,7 +7,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from dpsweep.data.columns import USUAL_NAMES, Roles, first_named, how_to_name
+from dpsweep.data.columns import TEXT_NAMES, Roles, first_named, how_to_name
 from dpsweep.data.readers.table import Row, Table
 from dpsweep.data.values import BadValue, Unusable, as_list, as_name, nested
 from dpsweep.errors import UserError
@@ -66,7 +66,7 @@ def find_spans(table: Table, roles: Roles) -> None:
         raise UserError(f"{table.path}: {question}")
     if with_spans:
         table.has_spans, table.roles["tags"] = True, with_spans[0]
-        if text := first_named(table.columns, *USUAL_NAMES["text"].split(), "data"):
+        if text := first_named(table.columns, *TEXT_NAMES.split(), "data"):
             table.roles["words"] = text
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from dpsweep.data.division import Division
 from dpsweep.data.example_types import Example, input_key
 from dpsweep.errors import UserError
+from dpsweep.registry import row_reader
 from dpsweep.study.model import SPLITS, Shares
 
 _BYTES_PER_SUBWORD = 3.5  # Of UTF-8, under a multilingual tokenizer. It errs on the long side for most scripts.
-LENGTHS = {"classification": (32, 256), "tagging": (32, 128), "qa": (128, 384)}
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def suitable_sizes(train: list[Example], kind: str, unit: str) -> Sizes:
     records = len(train) if unit == "example" else len({getattr(example, unit) for example in train})
     lengths = sorted(map(_subwords, train))
     most = 32 * math.ceil(lengths[int(0.95 * len(lengths))] / 32)
-    shortest, longest = LENGTHS[kind]
+    shortest, longest = row_reader(kind).lengths
     return Sizes(
         records=records,
         delta=f"1e-{max(5, len(str(records)) + 1)}",

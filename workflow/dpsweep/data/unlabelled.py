@@ -9,11 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from dpsweep.data.columns import REQUIRED, Roles
-from dpsweep.data.conventions import find_placeholder, make_tags_bio
+from dpsweep.data.columns import Roles
+from dpsweep.data.conventions import find_placeholder
 from dpsweep.data.readers.formats import read_table
 from dpsweep.data.readers.table import Row, Table
-from dpsweep.data.row_reader import RowReader
 from dpsweep.data.values import BadValue, Unusable, as_label
 from dpsweep.errors import UserError
 
@@ -31,13 +30,12 @@ class RowsToPredict:
 
 
 def _gold(rows: list[Row], table: Table, roles: Roles, labels: Sequence[str]) -> list[Any] | None:
-    reader = RowReader(table, roles.kind)
+    reader = roles.reader(table, roles)
     examples = []
-    for number, row in enumerate(rows if REQUIRED[roles.kind][-1] in table.roles else []):
+    for number, row in enumerate(rows if roles.target in table.roles else []):
         with suppress(BadValue, Unusable):
             examples.append(reader.read(row, number))
-    if roles.kind == "tagging":
-        make_tags_bio(examples, table, roles)
+    reader.settle(examples)
     if placeholder := find_placeholder(examples, table, roles):
         examples = [example for example in examples if placeholder not in example.labels]
     spelling = dict(zip(roles.labels, labels, strict=True))
@@ -59,7 +57,7 @@ def read_to_predict(path: Path, kind: str, columns: dict[str, str], labels: Sequ
     table = read_table(path, roles)
     if not table.roles:
         raise UserError(f"{path} holds no rows to predict on.")
-    reader, rows, inputs = RowReader(table, kind), list(table.rows()), []
+    reader, rows, inputs = roles.reader(table, roles), list(table.rows()), []
     for row in rows:
         try:
             inputs.append({"line": row.place, **reader.inputs(row)})

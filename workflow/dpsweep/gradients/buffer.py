@@ -2,12 +2,9 @@
 
 from collections.abc import Iterable
 
-import torch
 from torch import Tensor
 
-from dpsweep.gradients.terms import Term, wide
-
-_NORM_BLOCK = 2**16
+from dpsweep.gradients.terms import Term, long_norm, wide
 
 
 class GradientBuffer:
@@ -27,8 +24,4 @@ class GradientBuffer:
         term.add_to(self.of(term.parameter))
 
     def norm(self) -> Tensor:
-        """Summed block by block: one float32 sum over 10^8 squares loses whole percents."""
-        whole = len(self.flat) // _NORM_BLOCK * _NORM_BLOCK
-        blocks = torch.linalg.vector_norm(self.flat[:whole].view(-1, _NORM_BLOCK), dim=1)
-        rest = torch.linalg.vector_norm(self.flat[whole:])
-        return torch.linalg.vector_norm(torch.cat([blocks, rest[None]]).double())
+        return long_norm(self.flat)

@@ -1,8 +1,10 @@
-"""Runs layers so that one backward pass yields a term per trainable parameter, and no weight gradients."""
+"""Runs layers so that one backward pass yields the terms of each trainable parameter, and no weight gradients."""
 
-from collections.abc import Callable, Iterator, Mapping
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -24,6 +26,14 @@ def full_precision() -> Iterator[None]:
         torch.backends.cuda.matmul.allow_tf32 = before
 
 
+class CannotClip(UserError):
+    def __init__(self, names: Sequence[str], reason: str) -> None:
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        super().__init__(
+            f"Cannot clip {names[0]}{more}: {reason}. Choose a strategy that freezes it, or another model."
+        )
+
+
 class Tape:
     """`tokens` and `inputs` say which token rows, and which one-per-input rows, make up each record.
 
@@ -32,10 +42,24 @@ class Tape:
 
     def __init__(self, tokens: Segments | None = None, inputs: Segments | None = None) -> None:
         self._tokens, self._inputs = tokens, inputs
-        self._used: list[Tensor] = []
+        self._used: set[Tensor] = set()
+        self._followed: list[Tensor] = []
         self._roots: list[Tensor] = []
         # Hooks share this list instead of the tape itself, so the graph is in no reference cycle.
         self._receivers: list[Callable[[Term], None]] = []
+
+    @property
+    def records(self) -> int:
+        """0 for a tape that only computes."""
+        return self._tokens.count if self._tokens and torch.is_grad_enabled() else 0
+
+    def over(self, rows: np.ndarray) -> "Tape":
+        """The same tape, for a layer in which each input has so many `rows` in place of its tokens."""
+        view = copy.copy(self)
+        if self._tokens is not None:
+            starts = self._inputs.bounds[:-1] if self._inputs and self._tokens.count > 1 else [0]
+            view._tokens = Segments(np.add.reduceat(rows, starts), self._tokens.device)
+        return view
 
     def linear(self, layer: nn.Linear, x: Tensor, per_input: bool = False) -> Tensor:
         return self.affine(layer.weight, layer.bias, x, per_input)
@@ -52,33 +76,48 @@ class Tape:
         rows = self._inputs if per_input else self._tokens
         if rows is not None:
             self._watch(weight, output, lambda gradient: Outer(weight, x, gradient, rows))
-            if bias is not None:
-                self._watch(bias, output, lambda gradient: Explicit(bias, rows.sum(wide(gradient))))
+            self._watch_bias(bias, output, rows)
 
-    def scaled(self, factor: Tensor, x: Tensor, per_input: bool = False) -> Tensor:
-        """`x` times a weight of one element."""
-        x, rows = wide(x), self._inputs if per_input else self._tokens
-        output = x * factor.detach()
+    def transposed_affine(self, weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
+        """`x @ weight + bias`. In the weight's gradient, the layer's input and its output's gradient change places."""
+        output, rows = linear(x, weight.T, bias), self._tokens
         if rows is not None:
-            self._watch(factor, output, lambda gradient: Explicit(factor, rows.sum((gradient * x).sum(1, True))))
+            self._watch(weight, output, lambda gradient: Outer(weight, gradient, x, rows))
+            self._watch_bias(bias, output, rows)
+        return output
+
+    def scaled(self, factors: Tensor, x: Tensor, per_input: bool = False, shift: float = 0.0) -> Tensor:
+        """`x` times `factors + shift`: one for all columns, or one for each."""
+        x, rows = wide(x), self._inputs if per_input else self._tokens
+        output = x * (factors.detach() + shift if shift else factors.detach())
+        if rows is not None:
+
+            def term(gradient: Tensor) -> Term:
+                return Explicit(factors, rows.sum((gradient * x).sum_to_size(len(x), len(factors))))
+
+            self._watch(factors, output, term)
         return output
 
     def layer_norm(self, layer: nn.LayerNorm, x: Tensor) -> Tensor:
-        shape, weight, bias, rows = layer.normalized_shape, layer.weight, layer.bias, self._tokens
-        x = wide(x)
-        output = F.layer_norm(x, shape, weight.detach(), bias.detach(), layer.eps)
+        return self.normalised(layer.weight, layer.bias, x, layer.eps)
+
+    def normalised(self, weight: Tensor, bias: Tensor | None, x: Tensor, eps: float) -> Tensor:
+        x, rows = wide(x), self._tokens
+        output = F.layer_norm(x, weight.shape, weight.detach(), None if bias is None else bias.detach(), eps)
         if rows is not None:
 
             def weight_term(gradient: Tensor) -> Term:
-                return Explicit(weight, rows.sum(F.layer_norm(x, shape, eps=layer.eps).mul_(gradient)))
+                return Explicit(weight, rows.sum(F.layer_norm(x, weight.shape, eps=eps).mul_(gradient)))
 
             self._watch(weight, output, weight_term)
-            self._watch(bias, output, lambda gradient: Explicit(bias, rows.sum(wide(gradient))))
+            self._watch_bias(bias, output, rows)
         return output
 
     def embedding(self, layer: nn.Embedding, ids: Tensor) -> Tensor:
-        weight, padding, rows = layer.weight, layer.padding_idx, self._tokens
-        output = F.embedding(ids, weight.detach())
+        return self.lookup(layer.weight, ids, layer.padding_idx)
+
+    def lookup(self, weight: Tensor, ids: Tensor, padding: int | None) -> Tensor:
+        output, rows = F.embedding(ids, weight.detach()), self._tokens
         if rows is not None:
 
             def term(gradient: Tensor) -> Term:
@@ -89,31 +128,56 @@ class Tape:
             self._watch(weight, output, term)
         return output
 
+    def broadcast(self, shared: Tensor, weights: Sequence[Tensor], inputs: int) -> Tensor:
+        """A copy for each input of `shared`, [1, ...], which was computed from small `weights` and from no input."""
+        output, rows = shared.detach().expand(inputs, *shared.shape[1:]), self._inputs
+        assert rows is not None
+
+        def term(weight: Tensor, gradient: Tensor) -> Term:
+            each = rows.sum(wide(gradient).flatten(1)).view(-1, *shared.shape).to(shared.dtype)
+            parts = [
+                torch.autograd.grad(shared, weight, one, retain_graph=True, materialize_grads=True) for one in each
+            ]
+            return Explicit(weight, torch.stack([part.flatten() for (part,) in parts]))
+
+        for weight in weights:
+            self._watch(weight, output, lambda gradient, weight=weight: term(weight, gradient))  # type: ignore[misc]
+        return output
+
+    def follow(self, parameters: Iterable[Tensor]) -> None:
+        """Declare that whatever else is done with `parameters` is in autograd's graph."""
+        self._followed.extend(parameter for parameter in parameters if parameter.requires_grad)
+
+    def _watch_bias(self, bias: Tensor | None, output: Tensor, rows: Segments) -> None:
+        if bias is not None:
+            self._watch(bias, output, lambda gradient: Explicit(bias, rows.sum(wide(gradient))))
+
     def _watch(self, parameter: Tensor, output: Tensor, term: Callable[[Tensor], Term]) -> None:
         if not (parameter.requires_grad and torch.is_grad_enabled()):
             return
-        self._used.append(parameter)
+        self._used.add(parameter)
         if not output.requires_grad:
             self._roots.append(output.requires_grad_())
         receivers = self._receivers
         output.register_hook(lambda gradient: receivers[0](term(gradient)))
 
     def backward(self, loss: Tensor, trainable: Mapping[str, Tensor], receive: Callable[[Term], None]) -> None:
-        """Pass each trainable parameter's term to `receive`, as soon as it is known."""
-        self._refuse_unless_used_once(trainable)
+        """Pass a term to `receive` for each use of a trainable parameter, as soon as it is known.
+
+        What autograd finds beside the tape's layers is the gradient of the whole batch, so that must be one record.
+        """
+        known = self._used.union(self._followed)
+        if unknown := [name for name, parameter in trainable.items() if parameter not in known]:
+            raise CannotClip(unknown, "no layer that dpsweep knows uses it")
         self._receivers.append(receive)
         try:
-            loss.backward(inputs=self._roots)
+            found = torch.autograd.grad(loss, [*self._followed, *self._roots], allow_unused=True)
         finally:
             self._receivers.clear()
             self._roots.clear()
-
-    def _refuse_unless_used_once(self, trainable: Mapping[str, Tensor]) -> None:
-        used = sorted(map(id, self._used))
-        if used == sorted(map(id, trainable.values())):
-            return
-        wrong = [name for name, parameter in trainable.items() if used.count(id(parameter)) != 1]
-        raise UserError(
-            f"Cannot clip {', '.join(wrong) or 'an undeclared weight'}: each trainable weight must be used exactly "
-            "once, by a linear, layer-norm, embedding or LSTM layer. Freeze it or choose another model."
-        )
+        whole = {each: gradient for each, gradient in zip(self._followed, found, strict=False) if gradient is not None}
+        if whole and self.records > 1:
+            names = [name for name, parameter in trainable.items() if parameter in whole]
+            raise CannotClip(names, "its gradient is not known record by record")
+        for parameter, gradient in whole.items():
+            receive(Explicit(parameter, wide(gradient).reshape(1, -1)))

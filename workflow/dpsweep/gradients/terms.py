@@ -16,6 +16,15 @@ from torch import Tensor
 from dpsweep.gradients.matmul import NARROW, add_product, product
 from dpsweep.gradients.segments import Segments
 
+LONGEST_SUM = 2**16
+
+
+def long_norm(flat: Tensor) -> Tensor:
+    """In float64, block by block: one float32 sum over 10^8 squares loses whole percents."""
+    whole = len(flat) // LONGEST_SUM * LONGEST_SUM
+    blocks = torch.linalg.vector_norm(flat[:whole].view(-1, LONGEST_SUM), dim=1)
+    return torch.linalg.vector_norm(torch.cat([blocks, torch.linalg.vector_norm(flat[whole:])[None]]).double())
+
 
 def wide(values: Tensor) -> Tensor:
     """At least float32: products in bf16 can underestimate a norm by several percent."""
@@ -58,18 +67,20 @@ class Term(ABC):
 
 @dataclass
 class Explicit(Term):
-    """A bias or a layer-norm weight: small enough to hold one gradient per record."""
+    """One flat gradient per record: of a small weight such as a bias, or of any weight in a pass over one record."""
 
     gradients: Tensor
 
     def squared_norms(self, shared: SharedWork) -> Tensor:
+        if self.gradients.shape[1] > LONGEST_SUM:
+            return torch.stack([long_norm(row) for row in self.gradients]).square().to(self.gradients.dtype)
         return torch.linalg.vecdot(self.gradients, self.gradients)
 
     def products(self, other: Self, shared: SharedWork) -> Tensor:
         return self.gradients @ other.gradients.T
 
     def add_to(self, total: Tensor, factors: Tensor | None = None) -> None:
-        total += self.gradients.sum(0) if factors is None else factors @ self.gradients
+        total += (self.gradients.sum(0) if factors is None else factors @ self.gradients).view_as(total)
 
     def only(self, records: Tensor) -> Self:
         return replace(self, gradients=torch.where(records[:, None], self.gradients, 0))

@@ -25,7 +25,12 @@ def accuracy(confusion: np.ndarray) -> float:
 
 def class_scores(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Precision, recall and F1 of each class. 0 / 0 counts as 0, as in scikit-learn."""
-    correct, gold, predicted = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
+    return scores_of_counts(np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0))
+
+
+def scores_of_counts(
+    correct: np.ndarray, gold: np.ndarray, predicted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return _ratio(correct, predicted), _ratio(correct, gold), _ratio(2 * correct, gold + predicted)
 
 

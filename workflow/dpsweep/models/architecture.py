@@ -1,13 +1,17 @@
-"""The encoder families that dpsweep trains, described in one vocabulary."""
+"""A model's sizes, from its configuration alone and in one vocabulary."""
 
+import json
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from dpsweep.errors import UserError
 
-FAMILIES = ("bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta")
+# These run faster through our own forward pass. Every other family runs through transformers'.
+PACKED_FAMILIES = ("bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta")
 ACTIVATIONS = ("gelu", "gelu_new", "relu")
 WORD_VECTORS = "word-vectors"
+_LAYERS_KEYS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,34 @@ class Architecture:
     initializer_range: float = 0.02
 
     @property
+    def may_generate(self) -> bool:
+        """As far as the configuration tells."""
+        return False
+
+    @property
     def max_length(self) -> int | None:
         skipped = (self.padding_id or 0) + 1 if self.positions_follow_padding else 0
         return self.positions - skipped if self.positions else None
+
+
+@dataclass(frozen=True)
+class StockArchitecture(Architecture):
+    """A model that transformers builds from `config`, a JSON text.
+
+    `output_layer` says how a fetched model predicts tokens: by its embeddings (`tied`), by its `own` layer, or not.
+    """
+
+    config: str = "{}"
+    layers_key: str = ""
+    output_layer: str = ""
+
+    @property
+    def may_generate(self) -> bool:
+        return not any(name.endswith("MaskedLM") for name in json.loads(self.config).get("architectures") or ())
+
+
+def stored_architecture(values: dict[str, Any]) -> Architecture:
+    return StockArchitecture(**values) if "config" in values else Architecture(**values)
 
 
 def is_untyped_bert(config: dict[str, Any]) -> bool:
@@ -49,28 +78,62 @@ def is_untyped_bert(config: dict[str, Any]) -> bool:
     )
 
 
+def _is_packed(family: str, config: dict[str, Any]) -> bool:
+    return (
+        family in PACKED_FAMILIES
+        and config.get("hidden_act", config.get("activation", "gelu")) in ACTIVATIONS
+        and config.get("position_embedding_type", "absolute") == "absolute"
+        and not config.get("is_decoder")
+    )
+
+
 def describe(config: dict[str, Any], name: str) -> Architecture:
-    """From a transformers config.json, whose defaults are BERT base's."""
+    """From a transformers config.json."""
     family = "bert" if is_untyped_bert(config) else config.get("model_type")
     if family is None:
-        raise UserError(f"The config.json of '{name}' has no model_type. Add it, as one of {', '.join(FAMILIES)}.")
-    if family not in FAMILIES:
+        raise UserError(f"The config.json of '{name}' has no model_type. Add it, as transformers names the family.")
+    return _packed(family, config) if _is_packed(family, config) else _stock(family, config, name)
+
+
+def _value(config: dict[str, Any], default: Any, *keys: str) -> Any:
+    return next((config[key] for key in keys if key in config), default)
+
+
+def _stock(family: str, config: dict[str, Any], name: str) -> StockArchitecture:
+    value = partial(_value, {key: each for key, each in config.items() if each is not None})
+    size, layers_key = value(0, "hidden_size", "n_embd", "d_model", "dim"), next(filter(config.get, _LAYERS_KEYS), None)
+    if config.get("is_encoder_decoder"):
+        raise UserError(f"'{name}' has both an encoder and a decoder. Choose a model that is one of the two.")
+    if not (size and layers_key and config.get("vocab_size")):
         raise UserError(
-            f"'{name}' is of type '{family}', whose gradients dpsweep cannot clip exactly. "
-            f"Choose a model of type {', '.join(FAMILIES)}."
+            f"The config.json of '{name}' gives no vocabulary, width or number of layers. Choose a model of text alone."
         )
+    return StockArchitecture(
+        family=family,
+        vocabulary=config["vocab_size"],
+        embedding_size=value(size, "embedding_size"),
+        hidden_size=size,
+        layers=config[layers_key],
+        heads=value(0, "num_attention_heads", "n_head", "n_heads"),
+        intermediate_size=value(4 * size, "intermediate_size", "n_inner", "ffn_dim", "hidden_dim"),
+        positions=value(0, "max_position_embeddings", "n_positions", "max_seq_len"),
+        token_types=value(0, "type_vocab_size"),
+        padding_id=value(None, "pad_token_id"),
+        # These count their positions from the padding id, and so have two rows more than a round number.
+        positions_follow_padding=value(0, "max_position_embeddings") % 64 == 2 and config.get("pad_token_id") == 1,
+        pooler_activation=value("tanh", "pooler_hidden_act"),
+        dropout=value(0.0, "hidden_dropout_prob", "resid_pdrop", "hidden_dropout", "dropout"),
+        initializer_range=value(0.02, "initializer_range"),
+        config=json.dumps(
+            {key: each for key, each in config.items() if key != "_name_or_path"} | {"model_type": family}
+        ),
+        layers_key=layers_key,
+    )
 
-    def value(default: Any, *keys: str) -> Any:
-        return next((config[key] for key in keys if key in config), default)
 
-    activation = value("gelu", "hidden_act", "activation")
-    unsupported = {
-        f"the activation '{activation}'": activation not in ACTIVATIONS,
-        "relative positions": value("absolute", "position_embedding_type") != "absolute",
-        "causal attention": value(False, "is_decoder"),
-    }
-    for feature in filter(unsupported.get, unsupported):
-        raise UserError(f"'{name}' uses {feature}, which dpsweep does not support. Choose another model.")
+def _packed(family: str, config: dict[str, Any]) -> Architecture:
+    """The defaults are BERT base's."""
+    value = partial(_value, config)
     roberta, hidden_size = family in ("camembert", "roberta", "xlm-roberta"), value(768, "hidden_size", "dim")
     return Architecture(
         family=family,
@@ -84,7 +147,7 @@ def describe(config: dict[str, Any], name: str) -> Architecture:
         token_types=0 if family == "distilbert" else value(2, "type_vocab_size"),
         padding_id=value(int(roberta), "pad_token_id"),
         positions_follow_padding=roberta,
-        activation=activation,
+        activation=value("gelu", "hidden_act", "activation"),
         pooler_activation={"distilbert": "relu", "electra": "gelu"}.get(family, "tanh"),
         layer_norm_eps=value(1e-12, "layer_norm_eps"),
         dropout=value(0.1, "hidden_dropout_prob", "dropout"),

@@ -1,17 +1,21 @@
-"""From transformers' checkpoints to our encoder."""
+"""From transformers' checkpoints to our backbones."""
 
 import os
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 import transformers
 from torch import Tensor
 
 from dpsweep.errors import UserError
-from dpsweep.models.architecture import Architecture, is_untyped_bert
+from dpsweep.models.architecture import Architecture, StockArchitecture, is_untyped_bert
 from dpsweep.models.encoder import Encoder
+from dpsweep.models.self_check import agree, made_up_batch
+from dpsweep.models.stock import Stock, stock_config
 from dpsweep.tasks.batch import Batch
 from dpsweep.tasks.inputs import Input, Inputs
 
@@ -63,27 +67,38 @@ def load_pretrained(loader: Any, name: str, revision: str | None, **options: Any
         raise UserError(f"Cannot load '{name}': {cause} Check its files, or the network.") from None
 
 
-def pretrained_tokenizer(name: str, revision: str | None) -> tuple[str, int]:
-    """The text of a tokenizer.json, and the id of the unknown token."""
+def pretrained_tokenizer(name: str, revision: str | None, shape: Architecture) -> tuple[str, dict[str, int]]:
+    """The text of a tokenizer.json, and the ids of the unknown token and, for a decoder, of the end of a text."""
     tokenizer = load_pretrained(transformers.AutoTokenizer, name, revision)
     # Without its files, transformers builds a tokenizer that knows only special tokens.
     if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(tokenizer.all_special_ids):
         raise UserError(f"'{name}' has no usable tokenizer. Save its tokenizer.json beside the weights.")
-    if tokenizer.unk_token_id is None or not tokenizer.backend_tokenizer.encode("").ids:
-        raise UserError(f"The tokenizer of '{name}' lacks an unknown token or adds no special tokens.")
-    return tokenizer.backend_tokenizer.to_str(), tokenizer.unk_token_id
+    # A tokenizer of bytes has no unknown token. Ours stands only for a word or a text without any subword.
+    ids = {"unknown_id": next(each for each in (tokenizer.unk_token_id, tokenizer.eos_token_id, 0) if each is not None)}
+    ends = [each for each in (tokenizer.eos_token_id, tokenizer.sep_token_id) if each is not None]
+    if isinstance(shape, StockArchitecture):
+        ids |= {"end_id": ends[0]} if ends else {}
+    elif not tokenizer.backend_tokenizer.encode("").ids:
+        raise UserError(f"The tokenizer of '{name}' adds no special tokens, which its model needs. Check its files.")
+    return tokenizer.backend_tokenizer.to_str(), ids
 
 
-def pretrained_weights(name: str, revision: str | None, shape: Architecture) -> dict[str, Tensor]:
-    """The encoder's weights under our names, with the pooler's if the checkpoint has one."""
+def _base_model(name: str, revision: str | None, **options: Any) -> tuple[Any, list[str]]:
+    """With the weights that the checkpoint lacks, which may only be the pooler's."""
     model, report = load_pretrained(
-        transformers.AutoModel, name, revision, dtype=torch.float32, output_loading_info=True
+        transformers.AutoModel, name, revision, dtype=torch.float32, output_loading_info=True, **options
     )
     missing = sorted(report["missing_keys"])
     if absent := [key for key in missing if not key.startswith("pooler.")]:
         raise UserError(f"The checkpoint of '{name}' lacks {len(absent)} weights, such as '{absent[0]}'.")
+    return model.eval(), missing
+
+
+def pretrained_weights(name: str, revision: str | None, shape: Architecture) -> dict[str, Tensor]:
+    """The encoder's weights under our names, with the pooler's if the checkpoint has one."""
+    model, missing = _base_model(name, revision)
     weights = {our_name(key): value.detach() for key, value in model.named_parameters() if key not in missing}
-    _check_same_output(name, model.eval(), weights, shape)
+    _check_same_output(name, model, weights, shape)
     return weights
 
 
@@ -101,3 +116,45 @@ def _check_same_output(name: str, model: Any, weights: dict[str, Tensor], shape:
     theirs = model(input_ids=torch.tensor([ids])).last_hidden_state[0]
     if not (ours - theirs).norm() <= 1e-4 * theirs.norm():
         raise refusal
+
+
+def stock_weights(
+    name: str, revision: str | None, shape: StockArchitecture
+) -> tuple[StockArchitecture, dict[str, Tensor]]:
+    """With the pooler's and the output layer's, if the checkpoint has them. The model is checked on the way."""
+    if shape.family not in transformers.CONFIG_MAPPING:
+        raise UserError(
+            f"transformers {transformers.__version__} does not know '{shape.family}', the type of '{name}', and "
+            "dpsweep runs no code that comes with a model. Upgrade transformers, or choose another model."
+        )
+    model, missing = _base_model(name, revision, config=stock_config(shape))
+    backbone, saved = Stock(shape), model.state_dict()
+    weights = {key: saved[key.removeprefix("model.")].clone() for key in backbone.state_dict()}
+    backbone.load_state_dict(weights, assign=True)
+    try:
+        backbone.requires_grad_(False).check()
+    except (UserError, RuntimeError, ValueError, TypeError) as error:
+        raise UserError(f"Cannot train '{name}'. {str(error).splitlines()[0]}") from None
+    for key in saved.keys() - set(missing):
+        if match := re.fullmatch(r"pooler(?:\.dense)?\.(weight|bias)", key):
+            weights[f"pooler.{match[1]}"] = saved[key]
+    del model, saved
+    if not backbone.causal or type(backbone.model.config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        return shape, weights
+    kind, output = _output_layer(name, revision, backbone)
+    return replace(shape, output_layer=kind), weights | output
+
+
+@torch.no_grad()
+def _output_layer(name: str, revision: str | None, backbone: Stock) -> tuple[str, dict[str, Tensor]]:
+    """None, if the checkpoint lacks it or if the model's logits are more than that one linear layer."""
+    options = {"dtype": torch.float32, "output_loading_info": True, "config": stock_config(backbone.shape)}
+    model, report = load_pretrained(transformers.AutoModelForCausalLM, name, revision, **options)
+    layer = model.eval().get_output_embeddings()
+    ids = made_up_batch(backbone.shape, torch.device("cpu")).token_ids[None]
+    states = backbone.model.eval()(input_ids=ids).last_hidden_state
+    if report["missing_keys"] or not agree(F.linear(states, layer.weight, layer.bias), model(input_ids=ids).logits):
+        return "", {}
+    if layer.weight is model.get_input_embeddings().weight and layer.bias is None:
+        return "tied", {}
+    return "own", {f"output.{kind}": weight.detach() for kind, weight in layer.named_parameters()}

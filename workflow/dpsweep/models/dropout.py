@@ -16,6 +16,17 @@ _LEVELS = 2**16
 class Dropout:
     """This base class drops nothing."""
 
+    active = False
+    left_to_torch = False
+
+    def padded_rows(self, x: Tensor, rate: float) -> Tensor:
+        """On [inputs, longest, width]."""
+        return self.rows(x, rate)
+
+    def padded_weights(self, x: Tensor, rate: float) -> Tensor:
+        """On attention weights, [inputs, heads, longest, longest]."""
+        return self.rows(x, rate)
+
     def rows(self, x: Tensor, rate: float, per_input: bool = False) -> Tensor:
         return x
 
@@ -33,6 +44,8 @@ def _padded_attention(query: Tensor, key: Tensor, value: Tensor, tokens: Segment
 class DeviceDropout(Dropout):
     """torch's own kernels, reseeded for each micro-batch. The fast way on a GPU, and not cryptographic."""
 
+    active = left_to_torch = True
+
     def __init__(self, randomness: Randomness, step: int, indices: np.ndarray) -> None:
         torch.manual_seed(int(randomness.words(1, "dropout", step, int(indices[0]))[0]))
 
@@ -49,8 +62,11 @@ class HostDropout(Dropout):
     An input's masks do not depend on its neighbours, and they cost a fraction of torch's on a CPU.
     """
 
+    active = True
+
     def __init__(self, randomness: Randomness, step: int, indices: np.ndarray, tokens: Segments) -> None:
-        self._randomness, self._step, self._indices, self._lengths = randomness, step, indices, tokens.lengths
+        self._randomness, self._step, self._indices = randomness, step, indices
+        self._tokens, self._lengths = tokens, tokens.lengths
 
     @cached_property
     def _streams(self) -> list[Bits]:
@@ -71,6 +87,14 @@ class HostDropout(Dropout):
             return x
         rows = np.ones_like(self._lengths) if per_input else self._lengths
         return x * self._multipliers(rows * x.shape[1], rate, x).view_as(x)
+
+    def padded_rows(self, x: Tensor, rate: float) -> Tensor:
+        return x * self._tokens.pad(self._multipliers(self._lengths * x.shape[2], rate, x).view(-1, x.shape[2]))
+
+    def padded_weights(self, x: Tensor, rate: float) -> Tensor:
+        mask = self._tokens.mask
+        real = (mask[:, :, None] & mask[:, None, :])[:, None].expand_as(x)
+        return x * torch.zeros_like(x).masked_scatter_(real, self._multipliers(x.shape[1] * self._lengths**2, rate, x))
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, tokens: Segments, rate: float) -> Tensor:
         """One input at a time: on a CPU, padding costs more than the extra calls."""

@@ -1,4 +1,4 @@
-"""The encoder's forward pass over packed tokens. `convert` checks it against transformers for every model."""
+"""A faster backbone for the BERT-like families, over packed tokens. `convert` checks it against transformers."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,6 +11,7 @@ from dpsweep.gradients.segments import Segments
 from dpsweep.gradients.tape import Tape
 from dpsweep.gradients.terms import wide
 from dpsweep.models.architecture import Architecture
+from dpsweep.models.backbone import Adapter, Backbone, Linear, initialise
 from dpsweep.models.dropout import Dropout
 from dpsweep.tasks.batch import Batch
 
@@ -20,11 +21,6 @@ ACTIVATE: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "tanh": torch.tanh,
 }
-
-
-class Linear(nn.Linear):
-    def reset_parameters(self) -> None:
-        """Weights are loaded, or drawn from the run's seed."""
 
 
 def _table(rows: int, width: int, padding_id: int | None = None) -> nn.Embedding:
@@ -62,17 +58,6 @@ class Embeddings(nn.Module):
         return tokens.unpad(tokens.pad(counted).cumsum(1)) * counted + padding_id
 
 
-class Adapter(nn.Module):
-    """A low-rank update `up @ down` to a frozen linear layer (Hu et al. 2022)."""
-
-    def __init__(self, size: int, rank: int) -> None:
-        super().__init__()
-        self.down, self.up = Linear(size, rank, bias=False), Linear(rank, size, bias=False)
-
-    def forward(self, x: Tensor, tape: Tape) -> Tensor:
-        return tape.linear(self.up, tape.linear(self.down, x))
-
-
 class Layer(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
@@ -101,7 +86,7 @@ class Layer(nn.Module):
         return tape.layer_norm(self.output_norm, x + dropout.rows(update, shape.dropout))
 
 
-class Encoder(nn.Module):
+class Encoder(Backbone):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         self.shape = shape
@@ -110,12 +95,36 @@ class Encoder(nn.Module):
 
     @property
     def typical_length(self) -> float:
-        """Of an output vector, as the last layer norm sets it. It depends on no data."""
+        """As the last layer norm sets it."""
         norm = self.layers[-1].get_submodule("output_norm") if len(self.layers) else self.embeddings.norm
         return float(torch.cat([weight.detach() for weight in norm.parameters()]).norm())
 
+    def layer_of(self, name: str) -> int:
+        return int(name.split(".")[1]) + 1 if name.startswith("layers.") else 0
+
+    def train_above(self, layer: int) -> int:
+        for each in list(self.layers)[layer:]:
+            each.requires_grad_(True)
+        return layer
+
+    def add_adapters(self, rank: int, generator: torch.Generator) -> None:
+        size = self.shape.hidden_size
+        for layer in self.layers:
+            for name in ("query", "value"):
+                layer.get_submodule("adapters").add_module(name, Adapter(size, size, rank, generator))
+
+    def randomise(self) -> None:
+        initialise(self, self.shape.initializer_range, torch.Generator().manual_seed(0))
+
+    def states(
+        self, batch: Batch, tape: Tape, dropout: Dropout, start: tuple[int, Tensor] | None, deepest: int
+    ) -> Tensor:
+        first, x = start or (0, self.embeddings(batch, tape, dropout))
+        for layer in list(self.layers)[first:deepest]:
+            x = layer(x, batch.tokens, tape, dropout)
+        return x
+
     def hidden_states(self, batch: Batch, deepest: int) -> Iterator[Tensor]:
-        """The output of the embeddings (layer 0) and of each layer up to `deepest`, without dropout."""
         tape, dropout = Tape(), Dropout()
         x = self.embeddings(batch, tape, dropout)
         yield x
@@ -125,21 +134,7 @@ class Encoder(nn.Module):
 
 
 def pooled(x: Tensor, tokens: Segments, pooling: str) -> Tensor:
-    """One vector for each input: that of its first token, or the mean over all, special tokens included."""
-    if pooling == "first":
-        return x[tokens.first]
+    """One vector for each input: that of its first or last token, or the mean over all, special tokens included."""
+    if pooling != "mean":
+        return x[tokens.first if pooling == "first" else tokens.last]
     return tokens.sum(wide(x)) / (tokens.last - tokens.first + 1)[:, None]
-
-
-@torch.no_grad()
-def initialise(module: nn.Module, deviation: float, generator: torch.Generator) -> None:
-    """As BERT was initialised before its pretraining."""
-    for part in module.modules():
-        if isinstance(part, nn.LayerNorm):
-            part.reset_parameters()
-        elif isinstance(part, nn.Linear | nn.Embedding):
-            part.weight.normal_(0.0, deviation, generator=generator)
-            if isinstance(part, nn.Linear) and part.bias is not None:
-                part.bias.zero_()
-            if isinstance(part, nn.Embedding) and part.padding_idx is not None:
-                part.weight[part.padding_idx] = 0

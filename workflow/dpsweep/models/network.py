@@ -1,35 +1,45 @@
-"""An encoder with a task's head, and the strategies that choose which of its weights are trained."""
+"""A backbone with a task's head, and the strategies that choose which of its weights are trained."""
 
 from collections import deque
 from collections.abc import Mapping
+from functools import partial
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from dpsweep.errors import UserError
 from dpsweep.gradients.tape import Tape
+from dpsweep.gradients.terms import wide
 from dpsweep.models.architecture import WORD_VECTORS
+from dpsweep.models.backbone import Adapter, Backbone, Linear, initialise
 from dpsweep.models.dropout import Dropout
-from dpsweep.models.encoder import ACTIVATE, Adapter, Encoder, Linear, initialise, pooled
-from dpsweep.models.head import LabelNames, Scaling
+from dpsweep.models.encoder import ACTIVATE, pooled
+from dpsweep.models.head import LabelNames, Scaling, output_layer
 from dpsweep.models.lstm import BiLSTM
 from dpsweep.study.settings import Training, top_layers
-from dpsweep.tasks.base import Readout
+from dpsweep.tasks.base import Readout, TaskKind
 from dpsweep.tasks.batch import Batch
+from dpsweep.tasks.losses import Losses, check_losses_apart, cross_entropy
+from dpsweep.tasks.tokenizer import Tokenizer
+
+
+def _part(weights: Mapping[str, Tensor], layer: str) -> dict[str, Tensor]:
+    return {name.partition(".")[2]: weight for name, weight in weights.items() if name.startswith(f"{layer}.")}
 
 
 class Network(nn.Module):
     """`cut` is the deepest layer whose output never changes (0: the embeddings), or None if there is none.
 
     Layers up to the cut run without dropout, so their output can be cached. A sequence is read from the mean of
-    its tokens or, as in transformers, from its first token through a dense `pooler`: the pretrained one, or else a
-    new, trained one.
+    its tokens, or as transformers does: from a decoder's last token, or from an encoder's first, mostly through a
+    dense `pooler`. That is the pretrained one from `above`, or else a new, trained one.
     """
 
     def __init__(
         self,
-        encoder: Encoder,
-        pooler: Mapping[str, Tensor],
+        encoder: Backbone,
+        above: Mapping[str, Tensor],
         readout: Readout,
         outputs: int,
         strategy: str,
@@ -39,29 +49,63 @@ class Network(nn.Module):
         super().__init__()
         shape, generator = encoder.shape, torch.Generator().manual_seed(seed)
         self.encoder, self.readout = encoder, readout
+        self.losses: Losses = partial(cross_entropy, readout)
+        self.tokenizer: Tokenizer | None = None  # To write what it generates.
         self.lstm: BiLSTM | None = None
         self.pooler: Linear | None = None
         self.pooling: str | None = None
-        size = shape.hidden_size
+        size, has_pooler, has_bias = shape.hidden_size, False, True
         if strategy == "lstm-head" or shape.family == WORD_VECTORS:
             self.lstm = BiLSTM(size, settings.lstm_size, shape.dropout, generator)
         elif readout == "sequence":
-            self.pooling = settings.pooling
-        if self.pooling == "first":
+            self.pooling = "last" if settings.pooling == "first" and encoder.causal else settings.pooling
+            has_pooler, has_bias = (False, True) if self.pooling == "mean" else encoder.sequence_head
+        if has_pooler:
             self.pooler = Linear(size, size)
             initialise(self.pooler, shape.initializer_range, generator)
-            if pooler:
+            if pooler := _part(above, "pooler"):
                 self.pooler.load_state_dict(pooler)
                 self.pooler.requires_grad_(strategy not in ("head", "bias", "lora"))
-        self.head = Linear(2 * settings.lstm_size if self.lstm else size, outputs)
-        initialise(self.head, shape.initializer_range, generator)
-        if settings.head_start != "random":
-            nn.init.zeros_(self.head.weight)
+        if readout == "next_token":
+            self.head = output_layer(encoder, _part(above, "output"), strategy)
+        else:
+            self.head = Linear(2 * settings.lstm_size if self.lstm else size, outputs)
+            initialise(self.head, shape.initializer_range, generator)
+            if settings.head_start != "random":
+                nn.init.zeros_(self.head.weight)
         self.scaling: Scaling | None = None
         if settings.feature_length:
             self.scaling = Scaling(size, settings.feature_length, None if self.pooling else encoder.typical_length)
         self.names = LabelNames(size, outputs) if settings.head_start == "labels" else None
         self.cut = self._apply_strategy(strategy, settings.lora_rank, generator)
+        if not has_bias:  # It stays zero, so that transformers can load the export.
+            self.head.bias.requires_grad_(False)
+
+    @classmethod
+    def for_task(
+        cls,
+        task: TaskKind,
+        encoder: Backbone,
+        above: Mapping[str, Tensor],
+        strategy: str,
+        settings: Training,
+        seed: int,
+    ) -> Self:
+        network = cls(encoder, above, task.readout, task.outputs, strategy, settings, seed)
+        network.losses = task.losses
+        if task.start_bias and network.head.bias.requires_grad:
+            nn.init.constant_(network.head.bias, task.start_bias)
+        return network
+
+    def check(self) -> None:
+        """Refuse, before any step, a model or a loss whose records cannot be clipped one by one."""
+        self.encoder.check()
+        check_losses_apart(self.losses, self.readout, self.head.out_features)
+
+    def weighted_losses(self, logits: Tensor, batch: Batch) -> Tensor:
+        """Each input's share of its record's loss."""
+        losses = self.losses(wide(logits), batch)
+        return losses * batch.weights.to(losses.dtype)
 
     def _apply_strategy(self, strategy: str, lora_rank: int, generator: torch.Generator) -> int | None:
         encoder, shape = self.encoder, self.encoder.shape
@@ -69,21 +113,16 @@ class Network(nn.Module):
         if strategy == "bias":
             for name, parameter in self.named_parameters():
                 parameter.requires_grad_(parameter.requires_grad or name.endswith(".bias"))
+            if not any(parameter.requires_grad for parameter in encoder.parameters()):
+                raise UserError(f"This {shape.family} model has no biases for 'bias' to train. Use 'lora'.")
         if strategy == "lora":
-            for layer in encoder.layers:
-                for name in ("query", "value"):
-                    adapter = Adapter(shape.hidden_size, lora_rank)
-                    initialise(adapter.down, shape.hidden_size**-0.5, generator)
-                    nn.init.zeros_(adapter.up.weight)
-                    layer.get_submodule("adapters").add_module(name, adapter)
+            encoder.add_adapters(lora_rank, generator)
         if strategy in ("full", "bias", "lora"):
             return None
         trained = shape.layers if strategy == "encoder" else top_layers(strategy) or 0
         if trained > shape.layers:
             raise UserError(f"'{strategy}' needs {trained} layers, but the model has {shape.layers}.")
-        for layer in list(encoder.layers)[shape.layers - trained :]:
-            layer.requires_grad_(True)
-        return shape.layers - trained
+        return encoder.train_above(shape.layers - trained)
 
     @property
     def trainable(self) -> dict[str, nn.Parameter]:
@@ -102,7 +141,7 @@ class Network(nn.Module):
     @property
     def frozen_pooling(self) -> str | None:
         """The pooling, if nothing below it is trained. The frozen layers' output is then one vector an input."""
-        return self.pooling if self.cut == len(self.encoder.layers) else None
+        return self.pooling if self.cut == self.encoder.shape.layers else None
 
     @torch.no_grad()
     def frozen_features(self, batch: Batch) -> Tensor:
@@ -112,13 +151,12 @@ class Network(nn.Module):
 
     def states(self, batch: Batch, tape: Tape, dropout: Dropout, deepest: int | None = None) -> Tensor:
         """The output of layer `deepest`, by default the last. It must not lie below the cut."""
-        if self.cut is None:
-            x = self.encoder.embeddings(batch, tape, dropout)
-        else:
-            x = self.frozen_features(batch) if batch.features is None else batch.features
-        for layer in list(self.encoder.layers)[self.cut : deepest]:
-            x = layer(x, batch.tokens, tape, dropout)
-        return x
+        start = None
+        if self.cut is not None:
+            start = self.cut, self.frozen_features(batch) if batch.features is None else batch.features
+        return self.encoder.states(
+            batch, tape, dropout, start, self.encoder.shape.layers if deepest is None else deepest
+        )
 
     def features(self, batch: Batch, tape: Tape, dropout: Dropout) -> Tensor:
         """What the head reads, before any scaling: a row per input for the readout `sequence`, else per token."""
@@ -133,8 +171,10 @@ class Network(nn.Module):
         return x
 
     def forward(self, batch: Batch, tape: Tape, dropout: Dropout) -> Tensor:
-        """Logits, with the rows of `features`."""
+        """Logits, with the rows of `features`; for `next_token`, whose rows are wide, only those of the targets."""
         x, per_input = self.features(batch, tape, dropout), self.readout == "sequence"
+        if self.readout == "next_token":
+            return tape.over(batch.target_counts).linear(self.head, x.index_select(0, batch.target_rows))
         if self.scaling is not None:
             x = self.scaling(x)
         if self.readout != "span":
@@ -145,6 +185,8 @@ class Network(nn.Module):
     @torch.no_grad()
     def plain_head(self) -> dict[str, Tensor]:
         """The one linear layer that gives the same logits from `features`; from pooled ones, after `Scaling.unit`."""
+        if self.readout == "next_token":
+            return self.head.state_dict()
         weight, bias = self.head.weight.detach(), self.head.bias.detach()
         if self.names is not None:
             weight = weight + self.names.strength * self.names.vectors
@@ -166,7 +208,10 @@ class Network(nn.Module):
     def merged_weights(self) -> dict[str, Tensor]:
         """Those of an equal network with a plain head, in which each low-rank update is added to its layer."""
         weights = {name: weight for name, weight in self.state_dict().items() if not name.startswith("names.")}
-        for up in [name for name in weights if name.endswith(".up.weight")]:
-            layer = up.replace(".adapters.", ".").replace(".up.", ".")
-            weights[layer] = weights[layer] + weights.pop(up) @ weights.pop(up.replace(".up.", ".down."))
+        for name, adapter in self.encoder.named_modules():
+            if isinstance(adapter, Adapter):
+                layer = name.replace(".adapters.", ".")
+                del weights[f"encoder.{name}.up.weight"], weights[f"encoder.{name}.down.weight"]
+                key = f"encoder.{layer}.weight"
+                weights[key] = weights[key] + self.encoder.update_of(layer, adapter)
         return weights | {f"head.{kind}": weight for kind, weight in self.plain_head().items()}

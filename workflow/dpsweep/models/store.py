@@ -11,13 +11,15 @@ from torch import Tensor
 
 from dpsweep.errors import UserError
 from dpsweep.files import atomic, hash_once, read_json
-from dpsweep.models.architecture import Architecture
+from dpsweep.models.architecture import Architecture, StockArchitecture, stored_architecture
+from dpsweep.models.backbone import Backbone
 from dpsweep.models.encoder import Encoder
 from dpsweep.models.network import Network
 from dpsweep.models.source import ModelSource
 from dpsweep.provenance import required
 from dpsweep.study.settings import Training
 from dpsweep.tasks.base import TaskKind
+from dpsweep.tasks.tokenizer import Tokenizer
 
 WARM = "warm-start.safetensors"
 
@@ -55,20 +57,33 @@ class Pretrained:
     def has_head_for(self, network: Network) -> bool:
         return self.description.get("warm_start", {}).get("head") == head_input(network)
 
-    def encoder(self, dropout: float | None = None) -> tuple[Encoder, dict[str, Tensor]]:
-        """The pretrained encoder, and the weights of its pooler if it has one."""
-        shape, weights = Architecture(**self.description["architecture"]), load_file(self.weights_file())
+    def encoder(self, dropout: float | None = None) -> tuple[Backbone, dict[str, Tensor]]:
+        """The pretrained backbone, and the weights that it has above that: a `pooler` or an `output` layer."""
+        weights = load_file(self.weights_file())
         weights |= {name: weight for name, weight in self._warm.items() if not name.startswith("head.")}
-        pooler = {kind: weights.pop(f"pooler.{kind}") for kind in ("weight", "bias") if f"pooler.{kind}" in weights}
-        encoder = Encoder(shape if dropout is None else replace(shape, dropout=dropout, attention_dropout=dropout))
+        above = {name: weights.pop(name) for name in list(weights) if name.startswith(("pooler.", "output."))}
+        encoder = build_backbone(stored_architecture(self.description["architecture"]), dropout)
         encoder.load_state_dict(weights, assign=True)
-        return encoder, pooler
+        return encoder, above
 
     def network(self, task: TaskKind, strategy: str, settings: Training, seed: int) -> Network:
-        network = Network(*self.encoder(settings.dropout), task.readout, task.outputs, strategy, settings, seed)
+        network = Network.for_task(task, *self.encoder(settings.dropout), strategy, settings, seed)
+        if task.readout == "next_token":
+            network.tokenizer = Tokenizer(self.folder)
         if self.has_head_for(network):
             network.set_plain_head({kind: self._warm[f"head.{kind}"] for kind in ("weight", "bias")})
         return network
+
+
+def build_backbone(shape: Architecture, dropout: float | None = None) -> Backbone:
+    """With its weights unset."""
+    if dropout is not None:
+        shape = replace(shape, dropout=dropout, attention_dropout=dropout)
+    if not isinstance(shape, StockArchitecture):
+        return Encoder(shape)
+    from dpsweep.models.stock import Stock  # Importing transformers takes seconds.
+
+    return Stock(shape, dropout)
 
 
 def head_input(network: Network) -> str:

@@ -10,6 +10,7 @@ from dpsweep.files import read_json
 from dpsweep.models.architecture import Architecture
 from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.setup import Setup
+from dpsweep.registry import task_kind
 from dpsweep.study.grid import Cell
 from dpsweep.study.settings import Training, top_layers
 
@@ -75,6 +76,7 @@ class Estimates:
             for stage in _ON_THE_MODEL:
                 weights = 2 * total + (4 * trained if stage == "train" else 0)
                 megabytes = int(_PROCESS_GB * 1e3 + _BYTES * (weights + activations) / 1e6)
+                megabytes *= each.study.compute.replicas if stage == "train" else 1
                 for name in (cell.name, *(run.name for run in cell.runs)):
                     self.memory_mb[f"{stage}/{name}"] = megabytes
 
@@ -91,7 +93,7 @@ class Estimates:
             if f"encoded/{each.name}/{split}" in self.pending:
                 self.disk["prepared data"] += _ENCODED_WORD * words
             if split != "train":
-                labelled = words if each.sources.kind == "tagging" else examples
+                labelled = words if task_kind(each.sources.kind).readout == "tokens" else examples
                 self.disk["predictions"] += to_train * labelled * _BYTES * (len(summary["labels"]) + 4)
 
     def _add_disk(self, cell: Cell, trained: int, vectors: int, curve: int) -> None:

@@ -24,6 +24,7 @@ from dpsweep.pipeline import reasons
 from dpsweep.pipeline.job import RUN, Job, folders_in, map_folders
 from dpsweep.pipeline.reasons import FINISHED, identity, reason_to_run
 from dpsweep.provenance import FILE_NAME, SPARE, Provenance
+from dpsweep.registry import load_plugins
 from dpsweep.training.run import DROPPED, KEY, LOCAL, RESUME
 
 # An export has no study file, and finds the model and the ledger through these. Provenance names no path.
@@ -115,6 +116,9 @@ def _workspace(place: Path, key: str) -> Path:
 
 def _call(job: Job, root: Path, out: Path) -> str | None:
     """A function of many arguments takes them in three groups."""
+    for plugin in load_plugins(list(map(Path, job.plugins))):
+        if plugin.digest != job.plugins[str(plugin.path)]:
+            raise UserError(f"{plugin.path} changed during this launch. Run the study again.")
     function = pkgutil.resolve_name(job.function)
     groups = {"settings": job.settings, "local": job.local, "inputs": map_folders(job.inputs, root.joinpath)}
     flat = {name: value for group in groups.values() for name, value in group.items()}

@@ -26,6 +26,7 @@ class Job:
     `RUN` in `inputs`. Those results are stored under the run, so they outlast a change of its rank.
 
     A job that `feeds_runs` makes what private runs start from. With `retrain`, the user lets kept runs go.
+    `plugins` gives the digest of each module of the user's, by its path.
     """
 
     stage: str
@@ -41,6 +42,7 @@ class Job:
     for_selected: str | None = None
     feeds_runs: bool = False
     retrain: bool = False
+    plugins: dict[str, str] = field(default_factory=dict)
 
     @property
     def needs(self) -> list[str]:

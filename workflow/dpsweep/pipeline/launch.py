@@ -111,7 +111,7 @@ class Launch:
 
     def resources(self, stage: str) -> dict[str, Callable[..., Any]]:
         machine = Resources(self.sweep.study.compute, self._given.memory_mb, lambda: self.workflow.non_local_exec)
-        return machine.of(stage, self._name(stage))
+        return machine.of(stage, self._name(stage), lambda wildcards: stages.stays_on_cpu(self.sweep, stage, wildcards))
 
     def priority(self, wildcards: Wildcards) -> int:
         """Earlier cells first, so that each is decided, and can drop its weights, before the next begins."""
@@ -129,6 +129,7 @@ class Launch:
             resolved = {role: _resolve(each, wildcards) for role, each in self._inputs[stage].items()}
             inputs = {role: each for role, each in resolved.items() if each is not None}
             self._jobs[folder] = getattr(stages, stage)(self.sweep, wildcards).job(
+                [self.sweep.setup(wildcards)] if "task" in wildcards else self.sweep.setups,
                 stage,
                 self._name(stage).format_map(wildcards),
                 folder,

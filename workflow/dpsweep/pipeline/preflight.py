@@ -15,7 +15,7 @@ from dpsweep.data.sources.catalog import DATASETS
 from dpsweep.data.sources.splits import Source, is_available
 from dpsweep.errors import UserError
 from dpsweep.files import read_json
-from dpsweep.models.architecture import WORD_VECTORS, Architecture
+from dpsweep.models.architecture import WORD_VECTORS, Architecture, stored_architecture
 from dpsweep.models.hub import ModelUnavailable, look_up
 from dpsweep.pipeline.estimates import Estimates
 from dpsweep.pipeline.execute import execute
@@ -29,6 +29,7 @@ from dpsweep.privacy.composition import composed_epsilon
 from dpsweep.privacy.ledger import Entry, Total
 from dpsweep.privacy.overlap import check_test_apart, share_records
 from dpsweep.privacy.statement import Together
+from dpsweep.registry import task_kind
 from dpsweep.study.automatic import for_records
 from dpsweep.study.document import KeyPath
 from dpsweep.study.settings import top_layers
@@ -163,7 +164,7 @@ class Preflight:
 
     def _architecture(self, each: Setup) -> Architecture | None:
         if each.fetched not in self.pending:
-            return Architecture(**read_json(self.graph.root / each.fetched / "model.json")["architecture"])
+            return stored_architecture(read_json(self.graph.root / each.fetched / "model.json")["architecture"])
         if each.source.vectors:  # Their number is not known before they are read. GloVe's largest is typical.
             return Architecture(WORD_VECTORS, 400_000, 300, 300)
         with self._blame(each.pairing.model_keys):
@@ -180,6 +181,9 @@ class Preflight:
         shape, settings, name = self._architecture(each), each.settings, each.pairing.model.display_name
         if shape is None:
             return None
+        if task_kind(each.sources.kind).readout == "next_token" and not shape.may_generate:
+            problem = f"'{name}' is an encoder, and cannot generate. Choose a decoder such as distilbert/distilgpt2."
+            raise self.graph.document.error(each.pairing.model_keys, problem)
         depth, longest = shape.layers, shape.max_length
         wanted: dict[KeyPath, int] = {
             ("strategies",): max(top_layers(cell.strategy) or 0 for cell in each.cells),
@@ -205,7 +209,12 @@ class Preflight:
         task = load_task(each.sources.kind, splits["train"])
         train = Split.load(task, splits["train"])
         with self._blame(each.keys_of("selection", "metric"), name):
-            selection_metric(task, each.settings.selection.metric)
+            selection_metric(task, each.settings.selection.metric, each.added_metrics)
+        if each.noisy_scores and task.readout == "next_token" and not len(task.to_generate(train.examples)):
+            problem = (
+                "perplexity has no noisy form, so texts without prompts cannot be scored for a release. Remove it."
+            )
+            raise self.graph.document.error((*each.pairing.task_keys, "release"), problem)
         if influence:
             with self._blame(each.keys_of("influence"), name):
                 translation_tuples(train.examples, influence)

@@ -10,7 +10,17 @@ from typing import Any
 
 from dpsweep.study.model import Compute
 
-_GPU_STAGES = ("train", "evaluate", "untrained", "represent", "represent_baseline", "influence", "audit", "membership")
+_GPU_STAGES = (
+    "train",
+    "evaluate",
+    "untrained",
+    "represent",
+    "represent_baseline",
+    "influence",
+    "audit",
+    "membership",
+    "exposure",
+)
 _DEFAULT_MB = dict.fromkeys(("measure", "measure_baseline", "measure_curve", "reference"), 4000)
 _DEFAULT_MB |= dict.fromkeys((*_GPU_STAGES, "fetch", "warm", "export"), 8000)
 _FIRST_MINUTES = {"train": 240, "influence": 240, "audit": 240, "represent": 120, "represent_baseline": 120}
@@ -52,7 +62,9 @@ class Resources:
     memory_mb: dict[str, int]
     on_cluster: Callable[[], bool]
 
-    def of(self, stage: str, name: str) -> dict[str, Callable[..., Any]]:
+    def of(
+        self, stage: str, name: str, on_cpu: Callable[[Any], bool] = lambda _: False
+    ) -> dict[str, Callable[..., Any]]:
         """The `resources:` of a rule, whose jobs' `name` has wildcards. Memory and time grow with each attempt."""
         cluster, on_gpu = self.compute.cluster, stage in _GPU_STAGES and self.compute.device != "cpu"
 
@@ -65,14 +77,22 @@ class Resources:
             wanted = _FIRST_MINUTES.get(stage, 60) * 2 ** (attempt - 1)
             return min(wanted, cluster.max_minutes) if self.on_cluster() else None
 
-        def there(value: str) -> Callable[[Any], str | None]:
+        def there(value: object) -> Callable[[Any], object]:
             return lambda wildcards: value if self.on_cluster() else None
+
+        def gpus(wildcards: Any) -> int | None:
+            wanted = self.compute.replicas if stage == "train" else 1
+            return wanted if (self.on_cluster() or visible_gpus()) and not on_cpu(wildcards) else None
+
+        def partition(wildcards: Any) -> str | None:
+            wanted = (on_gpu and not on_cpu(wildcards) and cluster.gpu_partition) or cluster.partition
+            return wanted if self.on_cluster() else None
 
         # SIGTERM, because the Snakemake processes inside the job would die of SIGUSR1 and take it with them.
         slurm = {
             "slurm_extra": f"--signal=TERM@{min(_LONGEST_WARNING_SECONDS, cluster.max_minutes * 15)}",
-            "slurm_partition": (on_gpu and cluster.gpu_partition) or cluster.partition,
+            "nodes": 1 if stage == "train" and self.compute.replicas > 1 else None,
             "slurm_account": cluster.account,
         }
-        gpu = {"gpu": lambda wildcards: 1 if self.on_cluster() or visible_gpus() else None} if on_gpu else {}
-        return {"mem_mb": memory, "runtime": minutes} | gpu | {key: there(each) for key, each in slurm.items() if each}
+        found: dict[str, Callable[..., Any]] = {"mem_mb": memory, "runtime": minutes, "slurm_partition": partition}
+        return found | ({"gpu": gpus} if on_gpu else {}) | {key: there(each) for key, each in slurm.items() if each}

@@ -12,6 +12,7 @@ from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.locking import lock_results
 from dpsweep.pipeline.preflight import Preflight
 from dpsweep.pipeline.reasons import CODE_CHANGED
+from dpsweep.pipeline.resources import visible_gpus
 from dpsweep.provenance import amend
 
 # With one of these, Snakemake only reports.
@@ -52,6 +53,7 @@ def _run(command: Command, has_options: bool, keep: bool = False) -> bool:
             print(f"Keeping {keep_finished(graph, graph.root):,} runs that older code made.")
         forced = command.parsed.forceall or "train" in (command.parsed.forcerun or ())
         if pending := graph.pending():
+            _check_replicas(command)
             memory_mb = _check(graph, pending).estimates.memory_mb
             due = [graph.jobs[folder].stage for folder in graph.pending()]
             print(f"{len(due):,} jobs to run, {due.count('train'):,} of them training", flush=True)
@@ -61,6 +63,13 @@ def _run(command: Command, has_options: bool, keep: bool = False) -> bool:
             outcome = "are trained again, and spend their budget again" if graph.retrain else "need --retrain as well"
             print(f"Note: finished secret runs that are forced {outcome}.", flush=True)
         return not (pending or has_options) or command.run_to_the_end(save_launch(graph, memory_mb))
+
+
+def _check_replicas(command: Command) -> None:
+    compute = command.graph.study.compute
+    if not command.on_cluster and compute.device != "cpu" and 0 < visible_gpus() < compute.replicas:
+        problem = f"each run would take {compute.replicas} GPUs, and this machine has {visible_gpus()}. Lower it."
+        raise command.graph.document.error(("compute", "replicas"), problem)
 
 
 def _check(graph: Graph, pending: dict[str, str]) -> Preflight:

@@ -11,6 +11,7 @@ from dpsweep.errors import UserError, suggest
 from dpsweep.files import hash_value
 from dpsweep.pipeline.sources import corpus_source, model_content, model_source, task_sources
 from dpsweep.privacy.ledger import Account
+from dpsweep.registry import OWN_KINDS, load_plugins, task_kind
 from dpsweep.study.automatic import for_strategy
 from dpsweep.study.checks import check_pairing, check_release
 from dpsweep.study.document import Document, KeyPath
@@ -31,7 +32,13 @@ class Setup:
         self.study, self.document, self.cells = study, document, cells
         self.pairing: Pairing = cells[0].pairing
         self.name, self.settings, task = self.pairing.name, self.pairing.settings, self.pairing.task
-        self.sources = task_sources(task, self.pairing.task_keys, document)
+        try:
+            self.plugins = load_plugins(study.plugins)
+        except UserError as error:
+            raise document.error(("plugins",), str(error)) from None
+        kinds = [*OWN_KINDS, *(kind for plugin in self.plugins for kind in plugin.kinds)]
+        self.sources = task_sources(task, self.pairing.task_keys, document, kinds)
+        self._check_metric()
         self.strategies = list(dict.fromkeys(cell.strategy for cell in cells))
         check_pairing(self.pairing, self.sources.kind, self.strategies, document)
         if task.release:
@@ -60,6 +67,29 @@ class Setup:
         return self.pairing.keys_of(self.document, *keys)
 
     @cached_property
+    def added_metrics(self) -> list[str]:
+        """Those that the study's plug-ins give this kind of task."""
+        added = {name: each for plugin in self.plugins for name, each in plugin.metrics.items()}
+        return sorted(name for name, each in added.items() if self.sources.kind in each.kinds)
+
+    @property
+    def metrics_of_added_kind(self) -> list[str]:
+        kind = self.sources.kind
+        return [] if kind in OWN_KINDS else [metric.name for metric in task_kind(kind).described]
+
+    @property
+    def selects_by_added_metric(self) -> bool:
+        return self.settings.selection.metric in self.added_metrics
+
+    def _check_metric(self) -> None:
+        known = [*(metric.name for metric in task_kind(self.sources.kind).described), *self.added_metrics]
+        if (metric := self.settings.selection.metric) and metric not in known:
+            problem = (
+                f"in task '{self.pairing.task.name}', this task has no metric '{metric}'. {suggest(metric, known)}"
+            )
+            raise self.document.error(self.keys_of("selection", "metric"), problem)
+
+    @cached_property
     def trainings(self) -> dict[str, dict[str, StatedTraining]]:
         """By strategy and variant. The model at epsilon 0 is read as `head` would."""
         kind, bilstm, stated = self.sources.kind, self.pairing.model.name == BILSTM, self.pairing.trainings
@@ -84,8 +114,10 @@ class Setup:
         return any(source.dataset is None for sources in self.sources.splits.values() for source in sources)
 
     @property
-    def has_references(self) -> bool:
-        return self.settings.references and self.sources.kind != "qa"
+    def references(self) -> list[str]:
+        """The BiLSTM has no pretrained layers to read the label names with."""
+        offered = task_kind(self.sources.kind).references if self.settings.references else ()
+        return [name for name in offered if name == "tfidf" or self.pairing.model.name != BILSTM]
 
     @property
     def limit_by(self) -> str | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dpsweep.data.columns import roles_of
 from dpsweep.data.division import Division
 from dpsweep.data.sources import corpus_sources, vectors
 from dpsweep.data.sources.catalog import DATASETS
@@ -13,6 +14,7 @@ from dpsweep.data.sources.splits import Source, identity
 from dpsweep.errors import suggest
 from dpsweep.files import hash_once
 from dpsweep.models.source import ModelSource
+from dpsweep.registry import row_reader
 from dpsweep.study.document import Document, KeyPath
 from dpsweep.study.model import BILSTM, NO_LANGUAGE, SPLITS, Data, Model, Task
 from dpsweep.study.settings import Corpus
@@ -42,18 +44,23 @@ def _own_sources(data: Data, split: str) -> dict[str, Source]:
     return {code: Source(split=split, language=code, path=path, division=division) for code, path in files.items()}
 
 
-def task_sources(task: Task, keys: KeyPath, document: Document) -> TaskSources:
+def task_sources(task: Task, keys: KeyPath, document: Document, kinds: list[str]) -> TaskSources:
+    """`kinds` are dpsweep's own and those of the study's plug-ins."""
     dataset, kind, labels = None, task.kind, task.labels
     if task.data.catalog is not None:
         dataset = DATASETS.get(task.data.catalog)
         if dataset is None:
             problem = f"'{task.data.catalog}' is not in the catalog. {suggest(task.data.catalog, DATASETS)}"
             raise document.error((*keys, "data"), f"{problem} For your own data, write {{file: ...}} or {{hub: ...}}.")
-        if kind not in (None, dataset.kind):
+        if kind in kinds and row_reader(kind) is not row_reader(dataset.kind):
             raise document.error((*keys, "kind"), f"'{task.data.catalog}' is {dataset.kind} data. Remove this key.")
-        kind, labels = dataset.kind, labels or list(dataset.labels) or None
+        kind, labels = kind or dataset.kind, labels or list(dataset.labels) or None
     if kind is None:
-        raise document.error((*keys, "kind"), "missing. Choose from: classification, tagging, qa.")
+        raise document.error((*keys, "kind"), f"missing. Choose from: {', '.join(kinds)}.")
+    if kind not in kinds:
+        raise document.error((*keys, "kind"), f"'{kind}' is not allowed. {suggest(kind, kinds)}")
+    for role in (role for role in task.columns if role not in roles_of(kind)):
+        raise document.error((*keys, "columns", role), f"{kind} has no role '{role}'. {suggest(role, roles_of(kind))}")
     splits = {}
     for split in SPLITS:
         own = _own_sources(task.data, split)

@@ -4,24 +4,33 @@ A finished run is recognised by its `settings`, so a new one is left out while i
 """
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
 
-from dpsweep.code_digest import PACKAGE, code_digest
+from dpsweep.code_digest import PACKAGE, PREFIX, code_digest
 from dpsweep.files import hash_file, hash_value
+from dpsweep.pipeline.code import job_code
 from dpsweep.pipeline.job import Job
 from dpsweep.pipeline.setup import BY_RECORD, Setup, suffix
 from dpsweep.pipeline.sweep import RUN_NAME, Sweep, Wildcards
-from dpsweep.study.grid import in_order
-from dpsweep.study.settings import Windows
-from dpsweep.tasks.split import KINDS
+from dpsweep.registry import OWN_KINDS, metric_of, task_kind
+from dpsweep.study.grid import Cell, in_order
+from dpsweep.study.settings import StatedTraining, Windows
 
 TABLES, FIGURES = "report.gather:tabulate", "report.figures.write:plot"
 # Training names these, but they decide neither its weights nor its validation scores.
-_BESIDE_TRAINING = ("models.fetch", "metrics.bootstrap", "metrics.covariance", "training.resume", "training.secret")
+_BESIDE_TRAINING = (
+    "models.fetch",
+    "metrics.bootstrap",
+    "metrics.covariance",
+    "training.resume",
+    "training.secret",
+    "training.replicas",
+)
 _SHOWN = ("batch_size", "max_length", "clip_norm", "optimizer", "schedule")
 
 
@@ -36,20 +45,37 @@ class Call:
     feeds_runs: bool = False
     code: str = ""
 
-    def job(self, stage: str, name: str, folder: str, **parts: Any) -> Job:
-        code = self.code or _digest(self.function)
+    def job(self, setups: Sequence[Setup], stage: str, name: str, folder: str, **parts: Any) -> Job:
+        """`setups` are those whose kinds of task the job may meet."""
+        code = self.code or job_code(self.function, setups, self.settings.get("added_metrics", ()))
+        parts["plugins"] = {str(plugin.path): plugin.digest for setup in setups[:1] for plugin in setup.plugins}
         given = {"settings": self.settings, "content": self.content, "local": self.local, "feeds_runs": self.feeds_runs}
         plain = json.loads(to_json(given, inf_nan_mode="strings"))
         return Job(stage, name, f"dpsweep.{self.function}", folder, code, **plain, **parts)
 
 
-def _digest(function: str, *without: str) -> str:
-    return code_digest(f"dpsweep.{function.replace(':', '.')}", without)
+def _chooses_steps_by(setup: Setup, trainings: Iterable[StatedTraining]) -> list[str]:
+    """A plug-in's metric, if training itself has to compute it."""
+    chooses = any(each.keep == "best" for each in trainings) and setup.selects_by_added_metric
+    return [str(setup.settings.selection.metric)] * chooses
 
 
-def _training_code(setup: Setup) -> str:
-    others = (f"tasks.{kind}" for kind in sorted(KINDS) if kind != setup.sources.kind)
-    return _digest("training.train:train", *_BESIDE_TRAINING, *others)
+def _training_code(setup: Setup, cell: Cell) -> str:
+    added = _chooses_steps_by(setup, setup.trainings[cell.strategy].values())
+    return job_code("training.train:train", [setup], added, _BESIDE_TRAINING)
+
+
+def _added(setup: Setup) -> dict[str, Any]:
+    return {"added_metrics": setup.added_metrics} if setup.added_metrics else {}
+
+
+def stays_on_cpu(sweep: Sweep, stage: str, wildcards: Wildcards) -> bool:
+    """A head on cached features is too small for a GPU. The first run of each variant takes one to fill the cache."""
+    if stage != "evaluate" or wildcards["strategy"] != "head" or not sweep.study.compute.feature_cache_gb:
+        return False
+    run, cell = sweep.run(wildcards), next(cell for cell in sweep.setup(wildcards).cells if cell.strategy == "head")
+    first = next((each for each in cell.runs if each.variant == run.variant), None)
+    return run is not first and task_kind(sweep.setup(wildcards).sources.kind).readout != "next_token"
 
 
 def _on_device(setup: Setup) -> dict[str, Any]:
@@ -77,6 +103,8 @@ def prepare(sweep: Sweep, wildcards: Wildcards) -> Call:
     setup, split = sweep.setup(wildcards), wildcards["split"]
     task, local = setup.pairing.task, {"sources": setup.sources.splits[split], "data_dir": sweep.study.data_folder}
     settings = _kind(setup) | {"labels": setup.sources.labels, "columns": task.columns} | task.limit_of(split)
+    if task.exposure and split == "train":
+        settings["planting"] = task.exposure.model_dump(exclude={"rivals"})
     return Call("data.prepare:prepare", settings, local, sweep.contents[setup.data[split]], feeds_runs=True)
 
 
@@ -120,6 +148,8 @@ def train(sweep: Sweep, wildcards: Wildcards) -> Call:
         settings["choice"] = {"learning_rate": run.learning_rate, "variant": run.variant}
     if any(each.keep == "best" for each in variants.values()):
         settings["metric"] = stated.selection.metric
+    if added := _chooses_steps_by(setup, variants.values()):
+        settings["added_metrics"] = added
     if stated.influence:
         settings["checkpoints"] = (stated.influence.checkpoints, stated.influence.every)
     if stated.retrieval_curve:
@@ -130,16 +160,21 @@ def train(sweep: Sweep, wildcards: Wildcards) -> Call:
     local |= {"account": setup.account, "name": run.name} if charged else {}
     content = BY_RECORD if charged and setup.limit_by == "record" else {}
     public = any(each.public is setup for each in sweep.setups)
-    return Call("training.train:train", settings, local, content, feeds_runs=public, code=_training_code(setup))
+    return Call("training.train:train", settings, local, content, feeds_runs=public, code=_training_code(setup, cell))
 
 
 def evaluate(sweep: Sweep, wildcards: Wildcards) -> Call:
-    return Call("training.evaluate:evaluate", local=_on_device(sweep.setup(wildcards)))
+    local = _on_device(sweep.setup(wildcards))
+    if stays_on_cpu(sweep, "evaluate", wildcards):
+        local["compute"]["device"] = "cpu"
+    return Call("training.evaluate:evaluate", local=local)
 
 
 def select(sweep: Sweep, wildcards: Wildcards) -> Call:
     setup = sweep.setup(wildcards)
-    return Call("analysis.select:select", _kind(setup) | {"selection": setup.settings.selection})
+    function, selection = "analysis.select:select", setup.settings.selection
+    code = job_code(function, [setup], [selection.metric] if selection.metric else [])
+    return Call(function, _kind(setup) | {"selection": selection}, code=code)
 
 
 def tune(sweep: Sweep, wildcards: Wildcards) -> Call:
@@ -152,20 +187,21 @@ def prune(sweep: Sweep, wildcards: Wildcards) -> Call:
 
 def score(sweep: Sweep, wildcards: Wildcards) -> Call:
     setup = sweep.setup(wildcards)
-    settings = {"fairness": setup.settings.fairness, "training_code": _training_code(setup)}
-    return Call("analysis.score:score", _kind(setup) | settings)
+    settings = {"fairness": setup.settings.fairness, "training_code": _training_code(setup, sweep.cell(wildcards))}
+    return Call("analysis.score:score", _kind(setup) | settings | _added(setup))
 
 
 def reference(sweep: Sweep, wildcards: Wildcards) -> Call:
-    return Call("analysis.tfidf:tfidf", _kind(sweep.setup(wildcards)))
+    setup = sweep.setup(wildcards)
+    return Call("analysis.tfidf:tfidf", _kind(setup) | _added(setup))
 
 
 def untrained(sweep: Sweep, wildcards: Wildcards) -> Call:
     setup = sweep.setup(wildcards)
     training = next(iter(setup.trainings["head"].values()))
-    reading = training.model_dump(include={"pooling", "feature_length", "max_length", "precision"})
+    reading = training.model_dump(include={"pooling", "feature_length", "max_length", "max_new_tokens", "precision"})
     local = _on_device(setup) | {"cached": "head" in setup.strategies}
-    return Call("analysis.untrained:untrained", _kind(setup) | {"settings": reading}, local)
+    return Call("analysis.untrained:untrained", _kind(setup) | {"settings": reading} | _added(setup), local)
 
 
 def represent(sweep: Sweep, wildcards: Wildcards) -> Call:
@@ -195,6 +231,11 @@ def membership(sweep: Sweep, wildcards: Wildcards) -> Call:
     setup = sweep.setup(wildcards)
     examples = setup.settings.audit and setup.settings.audit.membership_examples
     return Call("analysis.membership:membership", {"examples": examples}, _on_device(setup))
+
+
+def exposure(sweep: Sweep, wildcards: Wildcards) -> Call:
+    setup = sweep.setup(wildcards)
+    return Call("analysis.exposure:exposure", {"settings": setup.pairing.task.exposure}, _on_device(setup))
 
 
 def audited_variant(setup: Setup, wildcards: Wildcards) -> str:
@@ -227,7 +268,7 @@ def _subject(setup: Setup) -> dict[str, Any]:
         "task": task.name,
         "model": setup.pairing.model.display_name,
         "public_labels": task.public_labels or not setup.own_data,
-        "references": setup.has_references,
+        "references": "tfidf" in setup.references,
         "limit_by": setup.limit_by,
         "privacy": setup.privacy,
         "epsilons": {run.name: cell.budget.epsilon for cell in setup.cells for run in cell.runs},
@@ -274,8 +315,18 @@ def _described(setup: Setup) -> dict[str, Any]:
 
 
 def tabulate(sweep: Sweep, wildcards: Wildcards) -> Call:
-    study = {"name": sweep.study.name, "paper": sweep.study.report.paper}
-    return Call(TABLES, {"study": study, "pairings": {each.name: _described(each) for each in sweep.setups}})
+    study: dict[str, Any] = {"name": sweep.study.name, "paper": sweep.study.report.paper}
+    added = {name for setup in sweep.setups for name in (*setup.added_metrics, *setup.metrics_of_added_kind)}
+    study |= {"metrics": [asdict(metric_of(name)) for name in sorted(added)]} if added else {}
+    if plugins := [plugin.digest for plugin in sweep.setups[0].plugins if plugin.kinds]:
+        study["plugins"] = plugins
+    return tables({"study": study, "pairings": {each.name: _described(each) for each in sweep.setups}})
+
+
+def tables(settings: dict[str, Any]) -> Call:
+    """They can be made again without the study, so their code covers all of dpsweep's kinds of task."""
+    kinds = [code_digest(f"{kind.__module__}.{kind.__name__}") for kind in map(task_kind, OWN_KINDS)]
+    return Call(TABLES, settings, code=PREFIX + hash_value([job_code(TABLES, []), *kinds]))
 
 
 def plot(sweep: Sweep, wildcards: Wildcards) -> Call:
@@ -284,7 +335,7 @@ def plot(sweep: Sweep, wildcards: Wildcards) -> Call:
 
 def page(training_text: bool) -> Call:
     templates = [path for path in sorted((PACKAGE / "report/templates").iterdir()) if path.suffix in (".html", ".css")]
-    code = hash_value([_digest("report.page:write_page"), *map(hash_file, templates)])
+    code = hash_value([job_code("report.page:write_page", []), *map(hash_file, templates)])
     return Call("report.page:write_page", {"training_text": training_text}, code=code)
 
 

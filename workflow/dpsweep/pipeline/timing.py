@@ -17,7 +17,7 @@ _SECONDS_TO_START = 6
 
 @dataclass
 class Timing:
-    """`seconds` and `runs` are by task, model and strategy. Analyses are not counted."""
+    """`seconds` and `runs` are by task, model and strategy. Analyses and generating are not counted."""
 
     pending: dict[str, str]
     seconds: dict[tuple[str, str, str], float] = field(default_factory=dict)
@@ -36,7 +36,7 @@ class Timing:
         records = int(splits["train"].records(each.unit).max()) + 1
         # Word vectors are not read for a trial, and a subword vocabulary gives about their lengths.
         name = Model.model_fields["vocabulary"].default if each.source.vectors else each.source.name
-        sample = sample_inputs(splits["train"], name, each.source.revision, each.settings.training)
+        sample = sample_inputs(splits["train"], name, each.source.revision, shape, each.settings.training)
         compute = each.study.compute
         for strategy in dict.fromkeys(cell.strategy for cell, _ in waiting):
             key = (pairing.task.name, pairing.model.display_name, strategy)
@@ -48,6 +48,7 @@ class Timing:
                 steps = total_steps(settings, records)
                 trained = steps * settings.batch_size * sizes["train"] / records
                 predicted = len(evaluation_steps(settings, records, steps)) * sizes["validation"] + sizes["test"]
-                work = steps * speed.step + trained * speed.trained + predicted * speed.predicted
+                sharing = 1 if speed.device.startswith("CPU") else compute.replicas  # On a CPU they share the threads.
+                work = steps * speed.step + trained * speed.trained / sharing + predicted * speed.predicted
                 self.seconds[key] += _SECONDS_TO_START + work
                 self.runs[key] += 1

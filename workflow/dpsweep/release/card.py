@@ -6,56 +6,38 @@ from pathlib import Path
 
 from dpsweep import __version__
 from dpsweep.privacy.statement import Statement
+from dpsweep.registry import row_reader
 from dpsweep.release.finished import Finished
 from dpsweep.release.model import Model
 from dpsweep.report.tables.layout import markdown_text, one_line
 
-_PIPELINES = {"classification": "text-classification", "tagging": "token-classification", "qa": "question-answering"}
 _WITH_MEAN_POOLING = """\
 ```python
 from sentence_transformers import SentenceTransformer
 
 model = SentenceTransformer(FOLDER)
 logits = model.encode(["A text to label."])  # Pass a pair of texts as a tuple.
-labels = [model[0].auto_model.config.id2label[best] for best in logits.argmax(1).tolist()]
+labels = model[0].auto_model.config.id2label  # That of each column of the logits.
 ```
 
 The model reads the mean of its tokens. transformers' own pipeline cannot, and would add an untrained head."""
 
 
-def _reading(model: Model) -> str:
-    settings, length = model.settings, f"{model.settings.max_length} subwords"
-    if model.kind == "tagging":
-        return (
-            "Pass words with `is_split_into_words=True`, and read each tag at the word's first subword. "
-            f"Sentences over {length} were tagged in consecutive windows of whole words."
-        )
-    windows = f"windows of {length} that overlap by {settings.stride}"
-    if model.kind == "qa":
-        return f"Pass the question, then the passage. Passages were read in {windows}."
-    if settings.long_texts == "windows" and model.network.pooling == "mean":
-        return f"Long texts were read in {windows}, as `dpsweep predict` does. `encode` cuts them at {length}."
-    if settings.long_texts == "windows":
-        return f"Long texts were read in {windows}: sum their logits (`return_overflowing_tokens=True`)."
-    how = "`encode`" if model.network.pooling == "mean" else "`truncation=True`"
-    return f"Texts were cut at {length}, as {how} does."
-
-
-def _use(model: Model) -> list[str]:
-    command = "`dpsweep predict FOLDER FILE` labels a file"
-    if model.network.lstm is not None:
+def _use(model: Model, loader: str | None) -> list[str]:
+    command, mean = "`dpsweep predict FOLDER FILE` labels a file", model.network.pooling == "mean"
+    reading = model.task.reading(model.settings, model.needs_spaced_words, mean)
+    if loader is None:
         return [f"{command}. transformers has no class for this model, which has a BiLSTM."]
-    if model.network.pooling == "mean":
-        return [f"{command}. With sentence-transformers alone:", _WITH_MEAN_POOLING, _reading(model)]
-    from dpsweep.release.hub_format import CLASSES
-
-    loader = CLASSES[model.task.readout]
+    if mean:
+        return [f"{command}. With sentence-transformers alone:", _WITH_MEAN_POOLING, reading]
     code = [
         f"from transformers import {loader}, AutoTokenizer\n",
         "tokenizer = AutoTokenizer.from_pretrained(FOLDER)",
         f"model = {loader}.from_pretrained(FOLDER)",
     ]
-    return [f"{command}. With transformers alone:", "\n".join(["```python", *code, "```"]), _reading(model)]
+    if loader == "AutoModel":
+        reading = f"No class of transformers has this head. Its weights are in `dpsweep/head.safetensors`. {reading}"
+    return [f"{command}. With transformers alone:", "\n".join(["```python", *code, "```"]), reading]
 
 
 def _text(text: str) -> str:
@@ -67,9 +49,9 @@ def _bullets(items: list[str]) -> str:
     return "\n".join(f"- {_text(item)}" for item in items)
 
 
-def model_card(run: Finished, model: Model, statement: Statement) -> str:
+def model_card(run: Finished, model: Model, loader: str | None, statement: Statement) -> str:
     source, record = run.pretrained.source, run.record
-    header = {"pipeline_tag": _PIPELINES[model.kind]}
+    header = {"pipeline_tag": model.task.pipeline_tag}
     if model.network.pooling == "mean":
         header["library_name"] = "sentence-transformers"
     elif model.network.lstm is None:
@@ -84,9 +66,9 @@ def model_card(run: Finished, model: Model, statement: Statement) -> str:
         f"A {model.kind} model on {_text(base)}, trained by dpsweep {__version__} with the strategy "
         f"`{record.strategy}` and learning rate {record.learning_rate:g}.",
         "## Use",
-        *_use(model),
+        *_use(model, loader),
     ]
-    if model.kind != "qa":
+    if row_reader(model.kind).has_label_set:
         parts += ["## Labels", _bullets(model.task.labels)]
     parts += ["## Privacy", *map(_text, statement.words())]
     if statement.not_covered:

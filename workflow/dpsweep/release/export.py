@@ -60,9 +60,9 @@ def export(run: Finished, folder: Path, allow_unprotected: bool) -> Statement:
     folder.resolve().parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export-", dir=folder.resolve().parent) as scratch:
         (made := Path(scratch, "model")).mkdir()
-        save_model(model, run.pretrained, made)
+        loader = save_model(model, run.pretrained, made)
         write_json(made / "privacy.json", statement.as_json())
-        (made / "README.md").write_text(model_card(run, model, statement), encoding="utf-8")
+        (made / "README.md").write_text(model_card(run, model, loader, statement), encoding="utf-8")
         if voids:
             key = hash_value(["export", Provenance.checked(run.folder).result])
             account.enter(account.entry(key, run.name, people, mechanism=None))

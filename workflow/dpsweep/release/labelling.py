@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from dpsweep.data.columns import REQUIRED
+from dpsweep.data.columns import Roles
 from dpsweep.data.unlabelled import read_to_predict
 from dpsweep.release.model import Model
 
@@ -37,26 +37,27 @@ def _beside(rows: pd.DataFrame, original: pd.DataFrame, shown: set[str]) -> pd.D
     return pd.DataFrame(columns)
 
 
-def _score(model: Model, gold: "pd.Series[Any]", predictions: list[Any]) -> tuple[dict[str, float], list[str]]:
+def _score(model: Model, examples: pd.DataFrame, predictions: list[Any]) -> tuple[dict[str, float], list[str]]:
     """A label that the model lacks counts as a class that it always misses."""
-    examples = gold.to_frame(REQUIRED[model.kind][-1])
-    unknown = sorted(set(model.task.outcomes(examples, predictions)[0]) - set(model.task.classes))
+    unknown = sorted(model.task.gold_labels(examples) - set(model.task.classes))
     task = replace(model.task, labels=[*model.task.labels, *unknown])
     scores = task.score(examples, predictions)
-    return {metric: scores[metric] for metric in task.metrics}, unknown
+    return {metric: scores[metric] for metric in task.metrics if metric in scores}, unknown
 
 
 def label_file(model: Model, path: Path, columns: dict[str, str]) -> Labelled:
     """`columns` names the file's columns where they are not those of training."""
     columns = model.columns | columns
-    read = read_to_predict(path, model.kind, columns, () if model.kind == "qa" else model.task.labels)
-    usable = read.inputs[list(REQUIRED[model.kind][:-1])].map(bool).all(axis=1)
+    roles = Roles(model.kind, labelled=False)
+    read = read_to_predict(path, model.kind, columns, model.task.labels if roles.reader.has_label_set else ())
+    usable = read.inputs[list(roles.required)].fillna("").map(bool).all(axis=1)
     found = pd.DataFrame(columns=["prediction", "confidence", "truncated"])
     if usable.any():
         found = model.label(read.inputs[usable])
     inputs = read.inputs.dropna(axis=1, how="all")
     shown = {role for role in inputs if role != "line" and columns.get(role, role) == role}
-    rows = _beside(inputs.join(found[["prediction", "confidence"]]), read.original, shown)
+    rows = _beside(inputs.join(found.drop(columns="truncated")), read.original, shown)
     gold = pd.Series(read.gold, index=rows.index, dtype=object)[usable].dropna()
-    scores, unknown = _score(model, gold, found.loc[gold.index, "prediction"].tolist()) if len(gold) else ({}, [])
+    examples = read.inputs.loc[gold.index].assign(**{roles.target: gold})
+    scores, unknown = _score(model, examples, found.loc[gold.index, "prediction"].tolist()) if len(gold) else ({}, [])
     return Labelled(rows, int((~usable).sum()), int(found["truncated"].sum()), scores, len(gold), unknown)

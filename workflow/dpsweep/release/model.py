@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from dpsweep.models.architecture import StockArchitecture
 from dpsweep.models.network import Network
 from dpsweep.study.model import Compute
 from dpsweep.study.settings import Training
 from dpsweep.tasks.base import TaskKind
 from dpsweep.tasks.inputs import Inputs
+from dpsweep.tasks.split import Split
 from dpsweep.tasks.tokenizer import Tokenizer
 from dpsweep.training.device import open_runtime
 from dpsweep.training.features import Feed
-from dpsweep.training.predict import logits_and_losses
+from dpsweep.training.predict import predicted_columns
 
 
 @dataclass
@@ -26,16 +28,17 @@ class Model:
     tokenizer: Tokenizer
     network: Network
 
+    @property
+    def needs_spaced_words(self) -> bool:
+        """Not every tokenizer of bytes can put the space before a word itself, as RoBERTa's does."""
+        return self.tokenizer.byte_level and isinstance(self.network.encoder.shape, StockArchitecture)
+
     def label(self, examples: pd.DataFrame) -> pd.DataFrame:
-        """Each example's `prediction` and `confidence`, and whether it was `truncated` at the length limit."""
+        """Each example's `prediction` and any `confidence`, and whether it was `truncated` at the length limit."""
         examples = self.task.with_any_targets(examples)
         encoded = self.task.encode(examples, self.tokenizer, self.settings)
         with open_runtime(Compute(), self.settings.precision) as runtime:
             feed, network = Feed(Inputs.of(encoded), runtime), self.network.to(runtime.device)
-            logits, _ = runtime.within_memory(lambda: logits_and_losses(network, feed))
-        columns = {
-            "prediction": self.task.decode(examples, feed.inputs, logits, self.settings),
-            "confidence": self.task.certainty(examples, feed.inputs, logits, self.settings)["confidence"],
-            "truncated": [inputs[0].truncated for inputs in encoded],
-        }
-        return pd.DataFrame(columns, index=examples.index)
+            found = predicted_columns(network, feed, Split(self.task, examples), self.settings)
+        columns = {name: found[name] for name in ("prediction", "confidence") if name in found}
+        return pd.DataFrame(columns | {"truncated": [inputs[0].truncated for inputs in encoded]}, index=examples.index)

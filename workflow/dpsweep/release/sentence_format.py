@@ -4,11 +4,8 @@ transformers has no class for it. The files are in the layout that every release
 """
 
 from pathlib import Path
-from typing import Any
 
-import torch
 import torch.nn.functional as F
-import transformers
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
@@ -20,16 +17,9 @@ from dpsweep.release.model import Model
 _WEIGHTS, _HEAD = "model.safetensors", "head"
 
 
-def save_modules(model: Model, config: Any, folder: Path) -> None:
-    network, size = model.network, model.network.head.in_features
-    encoder, weights = transformers.AutoModel.from_config(config, dtype=torch.float32), network.merged_weights()
-    # The encoder's class has a pooler, which nothing here reads.
-    ours = {
-        key: torch.zeros_like(weight) if key.startswith("pooler.") else weights[f"encoder.{our_name(key)}"]
-        for key, weight in encoder.named_parameters()
-    }
-    encoder.load_state_dict(ours, assign=True)
-    encoder.save_pretrained(folder)
+def save_modules(model: Model, folder: Path) -> None:
+    """All but the encoder and its tokenizer."""
+    network, size, weights = model.network, model.network.head.in_features, model.network.plain_head()
     modules = {"Transformer": "", "Pooling": "pooling"} | ({"Normalize": "unit"} if network.scaling else {})
     listed = [
         {"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
@@ -40,7 +30,7 @@ def save_modules(model: Model, config: Any, folder: Path) -> None:
     write_json(folder / "pooling/config.json", {"word_embedding_dimension": size, "pooling_mode_mean_tokens": True})
     shape = {"in_features": size, "out_features": model.task.outputs, "bias": True}
     write_json(folder / _HEAD / "config.json", shape | {"activation_function": "torch.nn.modules.linear.Identity"})
-    head = {f"linear.{part}": weights[f"head.{part}"].contiguous() for part in ("weight", "bias")}
+    head = {f"linear.{part}": weights[part].contiguous() for part in ("weight", "bias")}
     save_file(head, folder / _HEAD / _WEIGHTS)
 
 

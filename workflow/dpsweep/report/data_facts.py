@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
 
-from dpsweep.metrics.baselines import majority_scores, random_scores
+from dpsweep.registry import task_kind
 
 Summaries = dict[str, dict[str, Any]]
 Rows = Iterator[dict[str, Any]]
@@ -24,20 +24,12 @@ def label_rows(summaries: Summaries) -> Rows:
                 yield {"split": split, "language": language, "label": label, "count": count}
 
 
-def _baselines(labels: list[str], train: Counter[str], gold: dict[str, int]) -> dict[str, dict[str, float]]:
-    if not labels:  # Question answering: the one answer that needs no reading is "unanswerable".
-        right = gold.get("unanswerable", 0) / sum(gold.values())
-        return {"majority": {"exact_match": right, "token_f1": right}}
-    counts = [gold.get(label, 0) for label in labels]
-    return {"majority": majority_scores([train[label] for label in labels], counts), "random": random_scores(counts)}
-
-
-def baseline_rows(summaries: Summaries) -> Rows:
+def baseline_rows(kind: str, summaries: Summaries) -> Rows:
     train = sum((Counter(part["labels"]) for part in summaries["train"]["languages"].values()), Counter[str]())
     for split in (split for split in summaries if split != "train"):
         values: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
         for language, part in summaries[split]["languages"].items():
-            for baseline, scores in _baselines(summaries["train"]["labels"], train, part["labels"]).items():
+            for baseline, scores in task_kind(kind).guessing(summaries["train"]["labels"], train, part).items():
                 for metric, value in scores.items():
                     values[baseline, metric][language] = value
         for (baseline, metric), by_language in values.items():

@@ -14,11 +14,11 @@ from dpsweep.files import atomic
 _FLOATS = re.compile(
     "epsilon|epsilon_spent|learning_rate|validation_score|sampling_rate|noise_multiplier|clip_norm|delta"
     "|seconds_per_epoch|value|mean|std|low|high|precision|recall|f1|influence|claimed_epsilon|lower_bound"
-    "|highest_bound|gaussian_lower_bound|gaussian_highest_bound|outsiders_flagged|members_found"
+    "|highest_bound|gaussian_lower_bound|gaussian_highest_bound|outsiders_flagged|members_found|highest"
 )
 _INTEGERS = re.compile(
     "seed|steps|step|kept_step|records|trained_weights|n|support|predictions|count|examples|words|layer|sentences|rank"
-    "|batch_size|canaries|guesses|correct|members|non_members"
+    "|batch_size|canaries|guesses|correct|members|non_members|repeats|canary"
 )
 # A spreadsheet runs a cell that starts like a formula; an apostrophe in front stops that.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from dpsweep.files import read_json, write_json
+from dpsweep.provenance import Provenance
 from dpsweep.report.data_facts import baseline_rows, data_notes, label_rows, size_rows
 from dpsweep.report.formats import write_csv
 from dpsweep.report.results import CELL, STATEMENT, STUDY, UNTRAINED, summarise
@@ -85,16 +87,20 @@ def tabulate(
     encoded: dict[str, dict[str, Path]],
     cells: dict[str, dict[str, Path]],
     baselines: dict[str, dict[str, Path]],
-    study: dict[str, str | None],
+    study: dict[str, Any],
     privacy: Path,
     out: Path,
     references: dict[str, dict[str, Path]] | None = None,
 ) -> None:
-    """`study` holds its name and its paper. The tables folder gets all that figures and the page are made from."""
+    """`study` holds its name, its paper, and any metrics of its plug-ins.
+
+    The tables folder gets all that figures and the page are made from.
+    """
     parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
     for task, splits in data.items():
         summaries = {split: read_json(folder / "summary.json") for split, folder in splits.items()}
-        makers = {"data": size_rows, "labels": label_rows, "baselines": baseline_rows, "notes": data_notes}
+        guessing = partial(baseline_rows, Provenance.checked(splits["train"]).settings["kind"])
+        makers: dict[str, Any] = {"data": size_rows, "labels": label_rows, "baselines": guessing, "notes": data_notes}
         for name, rows in makers.items():
             parts[name].append(pd.DataFrame(rows(summaries)).assign(task=task))
     for name, pairing in pairings.items():

@@ -4,13 +4,10 @@ import math
 import re
 from typing import Any
 
+from dpsweep.registry import metric_of
 from dpsweep.study.names import slug
 
 _NAMES = {
-    "macro_f1": "macro F1",
-    "entity_f1": "entity F1",
-    "token_f1": "token F1",
-    "exact_match": "exact match",
     "precision_at_1": "retrieval P@1",
     "precision_at_10": "retrieval P@10",
     "cka": "CKA",
@@ -37,7 +34,19 @@ def metric_label(metric: str) -> str:
     for subset in ("answerable", "unanswerable"):
         if metric.endswith(f"_{subset}"):
             return f"{metric_label(metric.removesuffix(f'_{subset}'))} ({subset})"
-    return _NAMES.get(metric, metric.replace("_", " "))
+    return _NAMES.get(metric) or metric_of(metric).label or metric.replace("_", " ")
+
+
+def metric_style(metric: str) -> str:
+    """The format of a task's score."""
+    return ".1%" if metric_of(metric).share else ".3f"
+
+
+def in_percent(*metrics: str) -> str:
+    """What a title says of its scores."""
+    shares = [name for name in metrics if metric_of(name).share]
+    which = "" if len(shares) == len(metrics) else f" {' and '.join(map(metric_label, shares))}"
+    return f",{which} in %" if shares else ""
 
 
 def epsilon_label(epsilon: float) -> str:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpsweep.report.labels import rate_label
+from dpsweep.registry import metric_of
+from dpsweep.report.labels import metric_style, rate_label
 from dpsweep.report.results import TFIDF, UNTRAINED, Results, where
 
 # A model is near chance if it makes up less than this share of what guessing gets wrong.
@@ -34,7 +35,7 @@ def _mean_score(results: Results, cell: dict[str, Any]) -> float:
 
 
 def _score_notes(results: Results, cell: dict[str, Any]) -> Iterator[str]:
-    task, score = cell["task"], _mean_score(results, cell)
+    task, score, metric = cell["task"], _mean_score(results, cell), results.main_metric(cell["task"])
     untrained, (missed, classes) = results.baseline(task, UNTRAINED, cell["model"]), results.missed_classes(cell)
     less_noise = "a larger epsilon or more records, " if math.isfinite(cell["epsilon"]) else ""
     if near_chance(results, task, score):
@@ -42,10 +43,11 @@ def _score_notes(results: Results, cell: dict[str, Any]) -> Iterator[str]:
             f"Near chance: it scores {score:.1%}, and guessing {chance(results, task):.1%}. Try {less_noise}more "
             "steps, or the settings that `dpsweep init` writes."
         )
-    elif score < untrained:
+    elif metric_of(metric).sign * (score - untrained) < 0:
+        style, start = metric_style(metric), "`head_start: labels` with " * bool(classes)
         yield (
-            f"Worse than no private data: it scores {score:.1%}, and the model at ε=0 {untrained:.1%}. Try "
-            f"{less_noise}or `head_start: labels` with the settings that `dpsweep init` writes."
+            f"Worse than no private data: it scores {score:{style}}, and the model at ε=0 {untrained:{style}}. Try "
+            f"{less_noise}or {start}the settings that `dpsweep init` writes."
         )
     if classes and missed.mean() >= _MANY_MISSED * classes:
         yield (
@@ -55,14 +57,16 @@ def _score_notes(results: Results, cell: dict[str, Any]) -> Iterator[str]:
 
 
 def _reference_notes(results: Results, task: str) -> Iterator[str]:
-    tfidf = results.baseline(task, TFIDF)
+    tfidf, metric = results.baseline(task, TFIDF), results.main_metric(task)
+    style, sign = metric_style(metric), metric_of(metric).sign
     for best in results.ranked(task, math.inf)[:1]:
         score = _mean_score(results, best)
         # A loss within the chance of the test set is no reason to doubt the reference.
-        if np.fmax(score, results.interval(best)[1]) < tfidf:
+        if np.fmax.reduce(sign * np.array([score, *results.interval(best)])) < sign * tfidf:
             yield (
-                f"The reference without privacy scores {score:.1%}, below TF-IDF with logistic regression "
-                f"({tfidf:.1%}), so the costs shown understate what privacy costs. Try more steps, a longer "
+                f"The reference without privacy scores {score:{style}}, {'below' if sign > 0 else 'worse than'} "
+                f"TF-IDF with logistic regression "
+                f"({tfidf:{style}}), so the costs shown understate what privacy costs. Try more steps, a longer "
                 "`max_length`, another model, or a strategy that trains more of it."
             )
 
@@ -73,7 +77,8 @@ def _edge_notes(runs: pd.DataFrame) -> Iterator[str]:
         return
     runs = runs.reindex(columns=list({*runs, *_KNOBS}))
     runs["epochs"] = (runs["steps"].where(runs["status"] == "done") * runs["batch_size"] / runs["records"]).round()
-    best = runs.loc[runs.loc[runs["selected"], "validation_score"].fillna(0).idxmax()]
+    merit = metric_of(runs["metric"].iloc[0]).sign * runs.loc[runs["selected"], "validation_score"].fillna(0)
+    best = runs.loc[merit.idxmax()]
     for knob, name in _KNOBS.items():
         value, tried = best[knob], runs[knob].dropna()
         side = "lowest" if value == tried.min() else "highest" if value == tried.max() else None

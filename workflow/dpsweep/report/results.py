@@ -10,6 +10,7 @@ import pandas as pd
 
 from dpsweep.errors import UserError
 from dpsweep.files import read_json
+from dpsweep.registry import Metric, describe_metrics, metric_of
 from dpsweep.report.formats import read_csv
 
 CELL = ["task", "model", "strategy", "epsilon"]
@@ -21,15 +22,6 @@ POOLED, WRONG_IN_POOL = "(rare classes, pooled)", "(wrong in pool)"
 STATEMENT, STUDY = "statement.json", "study.json"
 # The two references among the baselines. The second has a row for each model.
 TFIDF, UNTRAINED = "tfidf", "epsilon_0"
-
-# Each main metric, with the one that shows a failure which it can hide.
-_COMPANIONS = {
-    "accuracy": "macro_f1",
-    "macro_f1": "accuracy",
-    "entity_f1": "macro_f1",
-    "token_f1": "token_f1_answerable",
-    "exact_match": "exact_match_answerable",
-}
 
 
 class Results:
@@ -58,9 +50,11 @@ class Results:
         self.influence = self._read(folder / "influence.csv")
         self.audit = self._read(folder / "audit.csv")
         self.membership = self._read(folder / "membership.csv")
+        self.exposure = self._read(folder / "exposure.csv")
         self.suppressed = self._read(folder / "suppressed.csv")
         self.statement = read_json(folder / STATEMENT) if (folder / STATEMENT).is_file() else {}
         self.study = read_json(folder / STUDY) if (folder / STUDY).is_file() else {}
+        describe_metrics(Metric(**each) for each in self.study.get("metrics", []))
         self.tasks = distinct(self.runs, "task")
 
     def _read(self, path: Path) -> pd.DataFrame:
@@ -88,7 +82,7 @@ class Results:
 
     def beside(self, task: str, metric: str) -> list[str]:
         """The metric, and its companion if the task has it."""
-        companion = _COMPANIONS.get(metric, "")
+        companion = metric_of(metric).companion
         return [metric] if where(self.summary, task=task, metric=companion).empty else [metric, companion]
 
     def final_split(self, task: str) -> str:
@@ -133,7 +127,7 @@ class Results:
             scores = values_of(runs, "validation_score") if same else self.run_scores(cell, metric, "validation")
             if len(scores):
                 means.append((scores.mean(), cell))
-        return [cell for _, cell in sorted(means, key=lambda each: -each[0])]
+        return [cell for _, cell in sorted(means, key=lambda each: -metric_of(metric).sign * each[0])]
 
     def repeated(self, *tasks: str) -> bool:
         """Whether some cell has several selected runs, and so a spread."""

@@ -17,6 +17,8 @@ LARGE_DELTA = "Delta is not below 1 / the number of records, so the guarantee is
 
 
 def _collapsed_to(classes: pd.DataFrame) -> str | None:
+    if classes["predictions"].sum() != classes["support"].sum():  # An example may have any number of labels.
+        return None
     favourite = classes.loc[classes["predictions"].idxmax()]
     others = classes.drop(index=favourite.name)
     return favourite["label"] if others["predictions"].sum() < _COLLAPSED * others["support"].sum() else None

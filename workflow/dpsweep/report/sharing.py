@@ -19,7 +19,7 @@ from dpsweep.report.tables.write import write_tables
 
 _FROM_JSON = {
     STATEMENT: ("format", "totals", "warnings", "sections", "mechanisms", "data_sets"),
-    STUDY: ("name", "paper", "pairings"),
+    STUDY: ("name", "paper", "pairings", "metrics"),
 }
 # Not `group_size`, which counts one person's rows, nor `group_epsilon`, from which that count follows.
 _OF_A_MECHANISM = (

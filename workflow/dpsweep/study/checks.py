@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from itertools import product
 
+from dpsweep.registry import task_kind
 from dpsweep.study.automatic import for_strategy
 from dpsweep.study.document import Document
 from dpsweep.study.grid import Cell, Pairing
 from dpsweep.study.model import BILSTM
-from dpsweep.study.settings import Windows
-
-_SPECIAL_TOKENS = 4  # The most that a supported tokenizer puts around two texts.
+from dpsweep.study.settings import SPECIAL_TOKENS, Windows
 
 
 def _check_head(pairing: Pairing, kind: str, strategy: str, variant: str, document: Document) -> None:
@@ -18,13 +17,13 @@ def _check_head(pairing: Pairing, kind: str, strategy: str, variant: str, docume
 
     def refuse(problem: str, key: str) -> None:
         in_variant = variant and key in settings.variants[variant].model_fields_set
-        keys = ("variants", variant, key) if in_variant else ("training", key)
+        keys = ("variants", variant, key) if in_variant else ("training", key) if hasattr(training, key) else (key,)
         raise document.error(pairing.keys_of(document, *keys), problem)
 
     if training.centring and not training.feature_length:
         refuse("the noisy mean needs features of a known length. Add 'feature_length: 8'.", "centring")
-    if training.feature_length and kind == "classification" and training.pooling != "mean":
-        refuse("only a mean over the tokens can be scaled. Add 'pooling: mean'.", "feature_length")
+    for problem, key in task_kind(kind).problems(training, strategy):
+        refuse(problem, key)
     for key in ("learning_rates", "non_private_learning_rates"):
         if "auto" not in (getattr(settings, key) or ()):
             continue
@@ -38,25 +37,20 @@ def _check_head(pairing: Pairing, kind: str, strategy: str, variant: str, docume
 
 def check_pairing(pairing: Pairing, kind: str, strategies: Iterable[str], document: Document) -> None:
     settings, training = pairing.settings, pairing.settings.training
-    for strategy, name in product(strategies, pairing.trainings):
-        _check_head(pairing, kind, strategy, name, document)
 
     def refuse(problem: str, *keys: str) -> None:
         raise document.error(pairing.keys_of(document, *keys), problem)
 
-    if training.max_length < 2 * _SPECIAL_TOKENS:
-        refuse(f"leaves no room for text. Use at least {2 * _SPECIAL_TOKENS}.", "training", "max_length")
-    room = training.max_length - training.max_question_length - _SPECIAL_TOKENS
-    if kind == "qa" and training.stride >= room:
-        refuse(
-            f"windows overlap by {training.stride} subwords, but beside a long question only {max(room, 0)} fit. "
-            "Lower 'stride' or 'max_question_length', or raise 'max_length'.",
-            "training",
-            "stride",
-        )
-    half = (training.max_length - _SPECIAL_TOKENS) // 2
-    if kind == "classification" and training.long_texts == "windows" and training.stride >= half:
-        refuse(f"windows must overlap by less than half. Use at most {half - 1}.", "training", "stride")
+    if training.max_length < 2 * SPECIAL_TOKENS:
+        refuse(f"leaves no room for text. Use at least {2 * SPECIAL_TOKENS}.", "training", "max_length")
+    for strategy, name in product(strategies, pairing.trainings):
+        _check_head(pairing, kind, strategy, name, document)
+    generates = task_kind(kind).readout == "next_token"
+    if generates and pairing.model.name == BILSTM:
+        raise document.error(pairing.model_keys, "a BiLSTM cannot generate. Choose a decoder such as distilgpt2.")
+    if pairing.task.exposure and not generates:
+        problem = "only a model that generates can recite a secret. For other kinds, use 'audit'."
+        raise document.error((*pairing.task_keys, "exposure"), problem)
     for name, variant in settings.variants.items():
         for key in sorted(variant.model_fields_set & Windows.model_fields.keys()):
             refuse("variants share one encoding. Set this under 'training'.", "variants", name, key)
@@ -89,6 +83,8 @@ def check_release(pairing: Pairing, cells: list[Cell], splits: Iterable[str], do
         problem = "'keep: best' would let the validation rows shape the model. Write 'keep: last'."
     elif "test" not in splits:
         problem = "there is no test data to score. Name a test file, or give 'test' a share under split."
+    elif task.exposure:
+        problem = "the model would be trained on made-up secrets. Remove 'exposure'."
     elif task.limit.keys() - {"validation"}:
         problem = "with 'limit', who is used depends on the size of the data. Remove it."
     if problem:

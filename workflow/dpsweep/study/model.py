@@ -18,11 +18,12 @@ from dpsweep.study.fields import (
     NonNegative,
     Positive,
     Section,
+    Several,
     Some,
     from_name,
     key_error,
 )
-from dpsweep.study.settings import Settings
+from dpsweep.study.settings import Exposure, Settings
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "validation", "test")
@@ -31,10 +32,6 @@ BILSTM = "bilstm"
 MAX_LABELS = 5_000
 
 Split = Literal["train", "validation", "test"]
-Kind = Literal["classification", "tagging", "qa"]
-Role = Literal[
-    "text", "text_pair", "label", "words", "tags", "question", "context", "answers", "language", "group", "translation"
-]
 
 FilesByLanguage = Annotated[
     dict[Name, ExistingPath],
@@ -163,17 +160,18 @@ def _few_enough(labels: list[str]) -> list[str]:
 
 class Task(Settings):
     name: Name
-    kind: Kind | None = None
+    kind: Name | None = None
     data: Data
     languages: dict[Split, Some[Name]] = {}
     limit: dict[Split, Count] = {}
     limit_by: Literal["record", "position"] = "record"
     labels: Annotated[Some[Name], AfterValidator(_few_enough)] | None = None
     public_labels: bool = False
-    columns: dict[Role, Name] = {}
+    columns: dict[Name, Name] = {}
     models: Models | None = None
     warm_start: Name | None = None
     release: bool = False
+    exposure: Exposure | None = None
 
     @model_validator(mode="after")
     def _public_labels_are_listed(self) -> Self:
@@ -215,6 +213,7 @@ class Compute(Section):
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: Count = 8
+    replicas: Annotated[Count, Field(le=64)] = 1
     micro_batch_tokens: Count | None = None
     cache_dir: Location = Field(default_factory=_default_cache)
     ledger_dir: Location = Field(default_factory=_default_ledger)
@@ -236,6 +235,7 @@ class Study(Settings):
     tasks: Some[Task]
     models: Models | None = None
     data_dir: Location | None = None
+    plugins: Several[ExistingPath] = []
     report: Report = Report()
     compute: Compute = Field(default_factory=Compute)
 

@@ -33,7 +33,10 @@ from dpsweep.study.fields import (
 
 STRATEGIES = ("full", "encoder", "last2", "head", "lstm-head", "bias", "lora")
 # Left out of a run's record at their defaults, so that the runs made before these keys existed stay up to date.
-_ADDED_KEYS = ("pooling", "feature_length", "centring", "head_start", "head_learning_rate", "evaluate_at")
+_ADDED_KEYS = (
+    "pooling", "feature_length", "centring", "head_start", "head_learning_rate", "evaluate_at", "max_new_tokens",
+)  # fmt: skip
+SPECIAL_TOKENS = 4  # The most that a tokenizer puts around two texts.
 
 Rate = Annotated[Positive | Literal["auto"], number_or(Positive, "auto")]
 
@@ -57,6 +60,7 @@ class Windows(Section):
     stride: Natural = 32
     max_question_length: Count = 64
     long_texts: Literal["truncate", "windows"] = "truncate"
+    max_new_tokens: Count = 64
 
 
 class Training(Windows):
@@ -119,7 +123,7 @@ class Privacy(Section):
 class Selection(Section):
     policy: Literal["best_rate", "top_runs"] = "best_rate"
     runs: Count = 5
-    metric: Literal["accuracy", "macro_f1", "entity_f1", "token_f1", "exact_match"] | None = None
+    metric: Name | None = None
     tune_at: Positive | None = None
 
 
@@ -173,6 +177,17 @@ class Audit(Section):
     canaries: Annotated[Count, Field(ge=100, le=100_000)] = 1000
     records: Natural = 100
     membership_examples: Natural = 1000
+
+
+class Planting(Section):
+    """So many different secrets occur at each number of `repeats`."""
+
+    canaries: Annotated[Count, Field(le=100)] = 10
+    repeats: Some[Annotated[Count, Field(le=1000)]] = [1, 10]
+
+
+class Exposure(Planting):
+    rivals: Annotated[Count, Field(ge=15, le=100_000)] = 1023
 
 
 class Settings(Section):

@@ -1,21 +1,36 @@
 """What the pipeline needs from a kind of task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 
+from dpsweep.metrics.baselines import majority_scores, random_scores
 from dpsweep.metrics.bootstrap import Tally
 from dpsweep.metrics.scores import accuracy, confusion_matrix, macro_f1
+from dpsweep.registry import Metric
+from dpsweep.study.automatic import HEAD_SETTINGS
 from dpsweep.study.settings import Training, Windows
 from dpsweep.tasks.inputs import Input, Inputs
 from dpsweep.tasks.tokenizer import Tokenizer
 
-# Where a head reads: a label per marked token, one label per input, or a start and an end among the tokens.
-Readout = Literal["tokens", "sequence", "span"]
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from dpsweep.tasks.batch import Batch
+
+# What a head gives: a label per marked token, one label per input, a start and an end, or each next token.
+Readout = Literal["tokens", "sequence", "span", "next_token"]
+# A message, and the key of the study that it concerns.
+Problem = tuple[str, str]
+# For each class: how often it was rightly given, wanted, and given.
+ClassCounts = tuple[np.ndarray, np.ndarray, np.ndarray]
+ACCURACY = Metric("accuracy", companion="macro_f1")
+MACRO_F1 = Metric("macro_f1", "macro F1", companion="accuracy")
 
 
 def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -31,24 +46,71 @@ class TaskKind(ABC):
     entities: bool = False
 
     readout: ClassVar[Readout]
+    # What an example is, in the words of the privacy statement.
+    record: ClassVar[str]
+    # Every score that it may give.
+    described: ClassVar[tuple[Metric, ...]]
+    # For transformers and the Hub.
+    pipeline_tag: ClassVar[str]
+    problem_type: ClassVar[str | None] = None
+    # Which of `tfidf` and `epsilon_0` it is compared with.
+    references: ClassVar[tuple[str, ...]] = ()
+    # The keys of `training` that mean nothing for it.
+    unread: ClassVar[tuple[str, ...]] = HEAD_SETTINGS
+    # For the learning rate `auto` of a linear head: see `training/rates.py`.
+    reach_per_class: ClassVar[float] = 500.0
+
+    @classmethod
+    def of(cls, summary: dict[str, Any]) -> Self:
+        """From the summary of the prepared training split."""
+        return cls(summary["labels"], summary["entities"])
+
+    @classmethod
+    def problems(cls, training: Training, strategy: str) -> Iterator[Problem]:
+        """Settings that it cannot work with."""
+        return iter(())
+
+    @classmethod
+    def guessing(cls, labels: list[str], train: Counter[str], part: dict[str, Any]) -> dict[str, dict[str, float]]:
+        """The scores of `majority` and `random` on one language of a split, from its summary."""
+        return {}
+
+    @classmethod
+    def not_covered(cls, unit: str) -> list[str]:
+        """What it takes from the training rows beside the gradients and the list of labels."""
+        return []
 
     @property
     def outputs(self) -> int:
         return len(self.labels)
 
     @property
+    def start_bias(self) -> float:
+        return 0.0
+
+    @property
     def classes(self) -> list[str]:
-        """The rows and columns of the confusion matrix."""
+        """Those of `class_counts`, and the rows and columns of the confusion matrix."""
         return self.labels
 
     @property
+    @abstractmethod
     def metrics(self) -> tuple[str, ...]:
         """Those that runs can be selected by, the default first."""
-        return ("accuracy", "macro_f1")
 
     @abstractmethod
     def encode(self, examples: pd.DataFrame, tokenizer: Tokenizer, windows: Windows) -> list[list[Input]]:
         """The inputs of each example, with the targets that define its loss."""
+
+    def losses(self, logits: "Tensor", batch: "Batch") -> "Tensor":
+        """One for each input, which must depend on that input alone. By default its targets' cross-entropy."""
+        from dpsweep.tasks.losses import cross_entropy  # Planning must not wait for torch.
+
+        return cross_entropy(self.readout, logits, batch)
+
+    def to_generate(self, examples: pd.DataFrame) -> np.ndarray:
+        """For `next_token`: the examples for which the model writes a text."""
+        return np.arange(0)
 
     @abstractmethod
     def decode(
@@ -60,42 +122,98 @@ class TaskKind(ABC):
     def certainty(
         self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
     ) -> dict[str, list[Any]]:
-        """For each prediction its `confidence`, and if the task has labels the `probabilities` of all, in order."""
+        """More columns of the predictions: their `confidence`, the `probabilities` of all labels, or `tokens`."""
 
     @abstractmethod
     def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
         """Unlabelled examples in the shape that `encode` takes."""
 
     @abstractmethod
-    def outcomes(self, examples: pd.DataFrame, predictions: Iterable[Any]) -> tuple[Iterable[str], Iterable[str]]:
-        """The gold and the predicted label of everything that is scored."""
+    def gold(self, examples: pd.DataFrame) -> list[Any]:
+        """What each prediction should be."""
+
+    def gold_labels(self, examples: pd.DataFrame) -> set[str]:
+        return set()
 
     @abstractmethod
     def texts(self, examples: pd.DataFrame) -> list[str]:
         """Each example as a person would read it."""
 
     def loss_weights(self, examples: pd.DataFrame) -> np.ndarray:
-        """What each example counts for in a language's loss."""
+        """What each example counts for in a language's loss, unless the predictions count its `tokens`."""
         return np.ones(len(examples))
 
-    def confusion(self, examples: pd.DataFrame, predictions: Iterable[Any]) -> np.ndarray:
-        gold, predicted = (np.array(self.label_ids(side), dtype=int) for side in self.outcomes(examples, predictions))
+    @abstractmethod
+    def score(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, float]: ...
+
+    def scores_of_loss(self, loss: float) -> dict[str, float]:
+        return {}
+
+    @abstractmethod
+    def tallies(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, Tally]:
+        """Scores in the form that can be resampled, and released with noise. A row depends on its example alone."""
+
+    def confusion(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> np.ndarray | None:
+        return None
+
+    def class_counts(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> ClassCounts | None:
+        matrix = self.confusion(examples, predictions)
+        return None if matrix is None else (np.diag(matrix), matrix.sum(1), matrix.sum(0))
+
+    def head_rows(self, public: Self) -> list[int] | None:
+        """The rows of a `public` task's head that a warm start can take over, if any."""
+        return public.label_ids(self.labels) if self.labels and set(self.labels) <= set(public.labels) else None
+
+    @abstractmethod
+    def reading(self, settings: Training, spaced_words: bool, mean_pooling: bool) -> str:
+        """For the model card: how to give the model its input as training did."""
+
+    def label_ids(self, labels: Iterable[str]) -> list[int]:
+        ids = {label: index for index, label in enumerate(self.classes)}
+        return [ids[label] for label in labels]
+
+
+class Labelling(TaskKind):
+    """A kind in which everything that is scored has one of the classes."""
+
+    described: ClassVar[tuple[Metric, ...]] = (ACCURACY, MACRO_F1)
+    references: ClassVar[tuple[str, ...]] = ("tfidf", "epsilon_0")
+    # The probability from which a label applies, where the likeliest alone does not.
+    threshold: ClassVar[float | None] = None
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("accuracy", "macro_f1")
+
+    @classmethod
+    def guessing(cls, labels: list[str], train: Counter[str], part: dict[str, Any]) -> dict[str, dict[str, float]]:
+        counts = [part["labels"].get(label, 0) for label in labels]
+        return {"majority": majority_scores([train[each] for each in labels], counts), "random": random_scores(counts)}
+
+    @abstractmethod
+    def outcomes(self, examples: pd.DataFrame, predictions: Iterable[Any]) -> tuple[Iterable[str], Iterable[str]]:
+        """The gold and the predicted label of everything that is scored."""
+
+    def gold_labels(self, examples: pd.DataFrame) -> set[str]:
+        return set(self.outcomes(examples, [])[0])
+
+    def _outcome_ids(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> list[np.ndarray]:
+        return [np.array(self.label_ids(side), dtype=int) for side in self.outcomes(examples, predictions)]
+
+    def confusion(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> np.ndarray | None:
+        gold, predicted = self._outcome_ids(examples, predictions)
         return confusion_matrix(gold, predicted, len(self.classes))
 
     def score(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, float]:
-        confusion = self.confusion(examples, predictions)
+        gold, predicted = self._outcome_ids(examples, predictions)
+        confusion = confusion_matrix(gold, predicted, len(self.classes))
         return {"accuracy": accuracy(confusion), "macro_f1": macro_f1(confusion)}
 
     def tallies(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, Tally]:
-        """Each of `metrics` in the form that can be resampled."""
-        gold, predicted = (np.array(self.label_ids(side), dtype=int) for side in self.outcomes(examples, predictions))
+        gold, predicted = self._outcome_ids(examples, predictions)
         sizes = self.loss_weights(examples).astype(int)
         owners = np.repeat(np.arange(len(examples)), sizes)
         return {
             "accuracy": Tally.ratio(np.bincount(owners, gold == predicted), sizes),
             "macro_f1": Tally.macro_f1(owners, gold, predicted, len(self.classes)),
         }
-
-    def label_ids(self, labels: Iterable[str]) -> list[int]:
-        ids = {label: index for index, label in enumerate(self.classes)}
-        return [ids[label] for label in labels]

@@ -20,17 +20,19 @@ class Batch:
     tokens: Segments
     token_ids: Tensor
     type_ids: Tensor
+    target_counts: np.ndarray
     target_inputs: Tensor
     target_positions: Tensor
     target_labels: Tensor
-    target_weights: Tensor
+    weights: Tensor
     features: Tensor | None = None
 
     @classmethod
     def of(cls, inputs: Inputs, indices: np.ndarray, device: torch.device, shares: np.ndarray | None = None) -> Self:
         """`shares` scales the loss of every input of the split."""
         tokens, targets = gather_ranges(inputs.token_bounds, indices), gather_ranges(inputs.target_bounds, indices)
-        owners = np.repeat(np.arange(len(indices)), inputs.target_bounds[indices + 1] - inputs.target_bounds[indices])
+        counts = inputs.target_bounds[indices + 1] - inputs.target_bounds[indices]
+        owners = np.repeat(np.arange(len(indices)), counts)
         weights = inputs.weights[indices] * (1.0 if shares is None else shares[indices])
 
         def integers(array: np.ndarray) -> Tensor:
@@ -41,11 +43,17 @@ class Batch:
             tokens=Segments(inputs.lengths[indices], device),
             token_ids=integers(inputs.token_ids[tokens]),
             type_ids=integers(inputs.type_ids[tokens]),
+            target_counts=counts,
             target_inputs=integers(owners),
             target_positions=integers(inputs.target_positions[targets]),
             target_labels=integers(inputs.target_labels[targets]),
-            target_weights=to_device(weights[owners], device),
+            weights=to_device(weights, device),
         )
+
+    @property
+    def target_rows(self) -> Tensor:
+        """Each target's token, among all of the batch's."""
+        return self.tokens.first[self.target_inputs] + self.target_positions
 
 
 def over_groups(how: np.ufunc, values: np.ndarray, groups: Sequence[np.ndarray]) -> np.ndarray:

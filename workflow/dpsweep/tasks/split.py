@@ -1,5 +1,6 @@
 """A prepared split with its kind of task, and the scores of predictions on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,25 +10,21 @@ import pandas as pd
 
 from dpsweep.errors import UserError, suggest
 from dpsweep.files import read_json
+from dpsweep.registry import added_metric, task_kind
 from dpsweep.tasks.base import TaskKind
-from dpsweep.tasks.classification import Classification
-from dpsweep.tasks.qa import QuestionAnswering
-from dpsweep.tasks.tagging import Tagging
 
-KINDS: dict[str, type[TaskKind]] = {"classification": Classification, "tagging": Tagging, "qa": QuestionAnswering}
 MEAN = "mean"
 
 
 def load_task(kind: str, train: Path) -> TaskKind:
     """The task whose prepared training split is in `train`."""
-    summary = read_json(train / "summary.json")
-    counted = {label for part in summary["languages"].values() for label, count in part["labels"].items() if count}
-    return KINDS[kind](sorted(counted) if kind == "qa" else summary["labels"], summary["entities"])
+    return task_kind(kind).of(read_json(train / "summary.json"))
 
 
-def selection_metric(task: TaskKind, metric: str | None) -> str:
-    if metric is not None and metric not in task.metrics:
-        raise UserError(f"this task has no metric '{metric}'. {suggest(metric, task.metrics)}")
+def selection_metric(task: TaskKind, metric: str | None, added: Sequence[str] = ()) -> str:
+    """`added` are the metrics that the study's plug-ins give this kind of task."""
+    if metric is not None and metric not in (*task.metrics, *added):
+        raise UserError(f"this task has no metric '{metric}'. {suggest(metric, [*task.metrics, *added])}")
     return metric or task.metrics[0]
 
 
@@ -59,14 +56,23 @@ class Split:
             )
         return pd.factorize(self.examples[unit])[0]
 
-    def scores(self, predictions: pd.DataFrame) -> dict[str, dict[str, float]]:
+    def loss_weights(self, predictions: pd.DataFrame) -> np.ndarray:
+        return (
+            predictions["tokens"].to_numpy(float) if "tokens" in predictions else self.task.loss_weights(self.examples)
+        )
+
+    def scores(self, predictions: pd.DataFrame, added: Sequence[str] = ()) -> dict[str, dict[str, float]]:
         """Metrics by language, and under `MEAN` their unweighted mean over the languages that have them."""
         if predictions["id"].tolist() != self.examples["id"].tolist():
             raise ValueError("the predictions are not those of this split")
-        scores = {}
+        scores, weights = {}, self.loss_weights(predictions)
         for language, rows in self.languages.items():
-            examples, predicted = self.examples.iloc[rows], predictions.iloc[rows]
-            loss = np.average(predicted["loss"], weights=self.task.loss_weights(examples))
-            scores[language] = self.task.score(examples, predicted["prediction"].tolist()) | {"loss": float(loss)}
+            examples, predicted = self.examples.iloc[rows], predictions["prediction"].iloc[rows].tolist()
+            loss = float(np.average(predictions["loss"].iloc[rows], weights=weights[rows]))
+            found = self.task.score(examples, predicted) | self.task.scores_of_loss(loss)
+            if added:  # Parquet gives a list back as an array.
+                plain = [each.tolist() if isinstance(each, np.ndarray) else each for each in predicted]
+                found |= {name: added_metric(name).score(self.task.gold(examples), plain) for name in added}
+            scores[language] = {name: float(value) for name, value in found.items()} | {"loss": loss}
         means = pd.DataFrame(scores).mean(axis=1)
         return scores | {MEAN: {str(metric): float(value) for metric, value in means.items()}}

@@ -15,11 +15,18 @@ class Tokenizer:
         self._backend.no_padding()
         self._backend.no_truncation()
         self._backend.encode_special_tokens = True  # "[SEP]" in a user's text is text.
-        self.unknown_id: int = read_json(model / "model.json")["unknown_id"]
-        self.byte_level = isinstance(self._backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel)
+        description = read_json(model / "model.json")
+        self.unknown_id: int = description["unknown_id"]
+        self.end_id: int | None = description.get("end_id")
+        self.byte_level = isinstance(self._backend.decoder, tokenizers.decoders.ByteLevel) or isinstance(
+            self._backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel
+        )
 
     def subwords(self, texts: Sequence[str]) -> list[tokenizers.Encoding]:
         return self._backend.encode_batch(list(texts), add_special_tokens=False)
+
+    def text_of(self, ids: Sequence[int]) -> str:
+        return self._backend.decode(list(ids))
 
     def word_subwords(self, words: Sequence[str]) -> list[list[int]]:
         """At least one subword for each word, cut as it would be after a space."""
@@ -28,24 +35,25 @@ class Tokenizer:
 
     @cached_property
     def single(self) -> "Frame":
-        return Frame(self._backend.encode("a"))
+        return Frame(self._backend.encode("a"), self.unknown_id)
 
     @cached_property
     def pair(self) -> "Frame":
-        return Frame(self._backend.encode("a", "a"))
+        return Frame(self._backend.encode("a", "a"), self.unknown_id)
 
 
 class Frame:
-    """The special tokens around one text or two, read off an encoded probe."""
+    """The special tokens around one text or two, read off an encoded probe. A decoder may have none."""
 
-    def __init__(self, probe: tokenizers.Encoding) -> None:
+    def __init__(self, probe: tokenizers.Encoding, if_empty: int) -> None:
+        self._if_empty = if_empty
         # Each slot is a special token's id or, for a text, None; with its type id.
         self._slots: list[tuple[int | None, int]] = []
-        inside_text = False
-        for token, kind, special in zip(probe.ids, probe.type_ids, probe.special_tokens_mask, strict=True):
-            if special or not inside_text:
-                self._slots.append((token if special else None, kind))
-            inside_text = not special
+        inside = None
+        for token, kind, text in zip(probe.ids, probe.type_ids, probe.sequence_ids, strict=True):
+            if text is None or text != inside:
+                self._slots.append((token if text is None else None, kind))
+            inside = text
         self.specials = sum(token is not None for token, _ in self._slots)
 
     def around(self, *texts: list[int]) -> tuple[list[int], list[int], int]:
@@ -59,4 +67,4 @@ class Frame:
             part = next(remaining) if token is None else [token]
             token_ids += part
             type_ids += [kind] * len(part)
-        return token_ids, type_ids, start
+        return token_ids or [self._if_empty], type_ids or [0], start

@@ -41,8 +41,11 @@ class Aligner:
         # A sentence that occurred twice in a batch would be its own wrong answer.
         distinct = pairs.drop_duplicates(["pair", "a"]).drop_duplicates(["pair", "b"])
         self._pairs = [rows[["a", "b"]].to_numpy() for _, rows in distinct.groupby("pair")]
-        below = ("encoder.embeddings.", *(f"encoder.layers.{layer}." for layer in range(settings.layer)))
-        self._weights = {name: weight for name, weight in network.trainable.items() if name.startswith(below)}
+        self._weights = {
+            name: weight
+            for name, weight in network.encoder.named_parameters()
+            if weight.requires_grad and network.encoder.layer_of(name) <= settings.layer
+        }
         self._gradient = GradientBuffer(self._weights.values())
 
     def sample(self, step: int) -> np.ndarray:

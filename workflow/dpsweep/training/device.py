@@ -1,14 +1,13 @@
 """The device that a job computes on, and how it is used."""
 
 import ctypes
-import itertools
 import logging
 import os
 import platform
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -39,11 +38,12 @@ def tune_memory(gradients: bool = True) -> None:
 
 @dataclass
 class Runtime:
-    """`tokens` is the size of a micro-batch."""
+    """`tokens` is the size of a micro-batch. `peers` are the devices of a run's other replicas."""
 
     device: torch.device
     tokens: int
     precision: str = "float32"
+    peers: tuple[torch.device, ...] = ()
 
     @property
     def name(self) -> str:
@@ -73,23 +73,38 @@ class Runtime:
             torch.cuda.empty_cache()
 
 
-@contextmanager
-def _free_gpu() -> Iterator[torch.device]:
-    """A visible GPU that no other job of this user holds. Snakemake counts GPUs but does not assign them."""
-    cards = torch.cuda.device_count()
-    for tried, index in enumerate(itertools.cycle(range(cards)), start=1):
+def _take_free_gpus(count: int, held: ExitStack) -> list[torch.device]:
+    taken = []
+    for index in range(torch.cuda.device_count()):
         card = torch.cuda.get_device_properties(index).uuid
-        lock = FileLock(Path(tempfile.gettempdir()) / f"dpsweep-{os.getuid()}-{card}.lock")
-        try:
-            held = lock.acquire(blocking=False)
-        except Timeout:
-            if tried == cards:
-                _log.info(f"waiting for a GPU: other jobs of yours hold all {cards}")
-            time.sleep(0.5)
-            continue
-        with held, torch.cuda.device(index):
-            yield torch.device("cuda", index)
-        return
+        with suppress(Timeout):
+            lock = FileLock(Path(tempfile.gettempdir()) / f"dpsweep-{os.getuid()}-{card}.lock")
+            held.enter_context(lock.acquire(blocking=False))
+            taken.append(torch.device("cuda", index))
+        if len(taken) == count:
+            break
+    return taken
+
+
+@contextmanager
+def _free_gpus(count: int) -> Iterator[list[torch.device]]:
+    """Visible GPUs that no other job of this user holds. Snakemake counts GPUs but does not assign them.
+
+    It takes all or none, so that two jobs cannot each wait for the other's.
+    """
+    if count > (cards := torch.cuda.device_count()):
+        raise UserError(f"compute.replicas is {count}, but this job sees {cards} GPU(s). Lower it.")
+    waited = False
+    while True:
+        with ExitStack() as held:
+            if len(taken := _take_free_gpus(count, held)) == count:
+                with torch.cuda.device(taken[0].index):
+                    yield taken
+                return
+        if not waited:
+            _log.info(f"waiting for a GPU: other jobs of yours hold {cards - len(taken)} of {cards}")
+        waited = True
+        time.sleep(0.5)
 
 
 def uses_cuda(compute: Compute) -> bool:
@@ -98,9 +113,19 @@ def uses_cuda(compute: Compute) -> bool:
     return compute.device != "cpu" and torch.cuda.is_available()
 
 
-@contextmanager
-def open_runtime(compute: Compute, precision: str = "float32", gradients: bool = True) -> Iterator[Runtime]:
+def configure(precision: str, gradients: bool = True) -> None:
+    """The settings of a process that computes."""
     tune_memory(gradients)
     torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
-    with _free_gpu() if uses_cuda(compute) else nullcontext(torch.device("cpu")) as device:
-        yield Runtime(device, compute.micro_batch_tokens or MICRO_BATCH_TOKENS[device.type], precision)
+    if torch.cuda.is_available():  # cuDNN's attention makes a plan for each new shape, and few of ours recur.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+
+
+@contextmanager
+def open_runtime(
+    compute: Compute, precision: str = "float32", gradients: bool = True, replicas: int = 1
+) -> Iterator[Runtime]:
+    configure(precision, gradients)
+    with _free_gpus(replicas) if uses_cuda(compute) else nullcontext([torch.device("cpu")] * replicas) as devices:
+        tokens = compute.micro_batch_tokens or MICRO_BATCH_TOKENS[devices[0].type]
+        yield Runtime(devices[0], tokens, precision, tuple(devices[1:]))

@@ -6,23 +6,22 @@ Text can be recovered from it, so the files are owner-only and live in the cache
 import logging
 import shutil
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from dpsweep.code_digest import code_digest
-from dpsweep.files import hash_file, hash_value, is_intact, sealed
+from dpsweep.files import hash_file, hash_value, is_intact
 from dpsweep.gradients.segments import to_device
-from dpsweep.lease import lease
 from dpsweep.models.network import Network
 from dpsweep.models.store import Pretrained
-from dpsweep.progress import Progress
 from dpsweep.study.model import Compute
 from dpsweep.tasks.batch import Batch, input_batches
 from dpsweep.tasks.inputs import FILE_NAME, Inputs, gather_ranges
 from dpsweep.training.device import Runtime
+from dpsweep.training.shards import fill_together
 
 _log = logging.getLogger("dpsweep")
 
@@ -45,6 +44,7 @@ class Feed:
         model = [
             pretrained.description,
             code_digest("dpsweep.models.network.Network"),
+            code_digest("dpsweep.models.store.build_backbone"),
             network.cut,
             network.frozen_pooling,
         ]
@@ -52,16 +52,12 @@ class Feed:
         path = compute.cache_dir / "features" / f"{key}.float32"
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         size = int(bounds[-1]) * shape.hidden_size * 4
-        with lease(path.with_suffix(".lease")):
-            for abandoned in path.parent.glob(f".{path.name}.*"):
-                abandoned.unlink()
-            if not is_intact(path):
-                path.unlink(missing_ok=True)
-                if not _has_room(path.parent, size, compute.feature_cache_gb * 1e9):
-                    _log.info(f"no room for {size / 1e9:.2g} GB in {path.parent}: frozen layers are recomputed")
-                    return cls(inputs, runtime)
-                runtime.within_memory(lambda: _write(path, size, inputs, bounds, network, runtime))
-            return cls(inputs, runtime, np.memmap(path, np.float32, "r").reshape(-1, shape.hidden_size), bounds)
+        if not is_intact(path):
+            if not _has_room(path.parent, size, compute.feature_cache_gb * 1e9):
+                _log.info(f"no room for {size / 1e9:.2g} GB in {path.parent}: frozen layers are recomputed")
+                return cls(inputs, runtime)
+            fill_together(path, inputs.lengths, bounds, partial(_frozen_rows, inputs, network, runtime))
+        return cls(inputs, runtime, np.memmap(path, np.float32, "r").reshape(-1, shape.hidden_size), bounds)
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -87,22 +83,14 @@ def _has_room(folder: Path, size: int, limit: float) -> bool:
             used += entry.stat().st_size
         except FileNotFoundError:  # Another job has just renamed it.
             continue
-    return used + size <= limit and size < shutil.disk_usage(folder).free / 2
+    return used + size <= limit and size < shutil.disk_usage(folder).free / 3
 
 
-def _write(path: Path, size: int, inputs: Inputs, bounds: np.ndarray, network: Network, runtime: Runtime) -> None:
-    progress, done = Progress("caching frozen layers: input", len(inputs), whole_job=False), 0
-    with sealed(path) as temporary:
-        temporary.touch(mode=0o600)
-        with temporary.open("r+b") as file:
-            file.truncate(size)
-            for indices in input_batches(np.arange(len(inputs)), inputs.lengths, runtime.tokens):
-                with runtime.autocast():
-                    features = network.frozen_features(Batch.of(inputs, indices, runtime.device))
-                rows = features.float().cpu().numpy()
-                parts = np.split(rows, np.cumsum(bounds[indices + 1] - bounds[indices])[:-1])
-                for index, part in zip(indices, parts, strict=True):
-                    file.seek(int(bounds[index]) * rows[0].nbytes)
-                    file.write(part.tobytes())
-                done += len(indices)
-                progress.reach(done)
+def _frozen_rows(inputs: Inputs, network: Network, runtime: Runtime, longest_first: np.ndarray) -> np.ndarray:
+    def compute() -> np.ndarray:
+        with runtime.autocast():
+            lots = input_batches(longest_first, inputs.lengths, runtime.tokens)
+            parts = [network.frozen_features(Batch.of(inputs, lot, runtime.device)).float().cpu() for lot in lots]
+        return np.concatenate([part.numpy() for part in parts])
+
+    return runtime.within_memory(compute)

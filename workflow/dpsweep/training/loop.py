@@ -12,9 +12,11 @@ from torch import Tensor
 
 from dpsweep.interruption import saving
 from dpsweep.progress import Progress
+from dpsweep.registry import metric_of
 from dpsweep.tasks.split import MEAN, Split
 from dpsweep.training.features import Feed
 from dpsweep.training.predict import predict
+from dpsweep.training.replicas import ReplicaLost
 from dpsweep.training.resume import History, restore_state, save_state
 from dpsweep.training.trainer import Trainer
 
@@ -46,11 +48,18 @@ class Loop:
         else:
             self.after_step(0)
         progress = Progress("step", trainer.steps, trainer.step)
-        with saving(
-            lambda: save_state(self.state, trainer, self.history, self._best), self.save_every_minutes
-        ) as pause:
+
+        def save() -> None:
+            save_state(self.state, trainer, self.history, self._best)
+
+        with saving(save, self.save_every_minutes) as pause:
             while trainer.step < trainer.steps:
-                if not self._advance() or (trainer.step in self.evaluations and not self._validate()):
+                try:
+                    healthy = self._advance()
+                except ReplicaLost:  # The step has changed nothing yet.
+                    save()
+                    raise
+                if not healthy or (trainer.step in self.evaluations and not self._validate()):
                     return False
                 self.after_step(trainer.step)
                 progress.reach(trainer.step)
@@ -74,15 +83,15 @@ class Loop:
         return healthy
 
     def _validate(self) -> bool:
-        trainer, history = self.trainer, self.history
+        trainer, history, task = self.trainer, self.history, self.validation.task
         predictions = self._latest = self._predict()
         if not np.isfinite(predictions["loss"]).all():
             return False
-        scores = self.validation.scores(predictions)
+        scores = self.validation.scores(predictions, [self.metric] * (self.metric not in task.metrics))
         history.validation.append({"step": trainer.step, "scores": scores})
         score, keep_best = scores[MEAN][self.metric], trainer.settings.keep == "best"
         _log.debug(f"step {trainer.step:,}: validation {self.metric} {score:.4f}")
-        if keep_best and (history.best_score is None or score > history.best_score):
+        if keep_best and (history.best_score is None or metric_of(self.metric).sign * (score - history.best_score) > 0):
             history.best_step, history.best_score = trainer.step, score
             self._best = {
                 name: value.detach().to("cpu", copy=True) for name, value in trainer.network.trainable.items()

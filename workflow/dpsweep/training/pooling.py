@@ -7,7 +7,7 @@ import torch
 
 from dpsweep.gradients.segments import Segments
 from dpsweep.metrics.covariance import RunningCovariance
-from dpsweep.models.encoder import Encoder
+from dpsweep.models.backbone import Backbone
 from dpsweep.progress import Progress
 from dpsweep.tasks.batch import Batch, input_batches
 from dpsweep.tasks.inputs import Inputs
@@ -18,7 +18,7 @@ Pooled = tuple[dict[int, np.ndarray], dict[int, np.ndarray]]
 
 
 def pool(
-    encoder: Encoder, inputs: Inputs, layers: Sequence[int], runtime: Runtime, repeats: np.ndarray | None = None
+    encoder: Backbone, inputs: Inputs, layers: Sequence[int], runtime: Runtime, repeats: np.ndarray | None = None
 ) -> Pooled:
     """Means over each input's targets, by layer. With `repeats`, how often each input counts, also covariances."""
     return runtime.within_memory(lambda: _pool(encoder, inputs, layers, runtime, repeats))
@@ -26,7 +26,7 @@ def pool(
 
 @torch.no_grad()
 def _pool(
-    encoder: Encoder, inputs: Inputs, layers: Sequence[int], runtime: Runtime, repeats: np.ndarray | None
+    encoder: Backbone, inputs: Inputs, layers: Sequence[int], runtime: Runtime, repeats: np.ndarray | None
 ) -> Pooled:
     size, subwords = encoder.shape.hidden_size, np.diff(inputs.target_bounds)
     pooled = {layer: np.empty((len(inputs), size), dtype=np.float32) for layer in layers}

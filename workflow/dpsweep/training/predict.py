@@ -1,5 +1,7 @@
 """Predictions and losses on a split."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import torch
@@ -10,34 +12,45 @@ from dpsweep.models.network import Network
 from dpsweep.progress import Progress
 from dpsweep.study.settings import Training
 from dpsweep.tasks.batch import input_batches
-from dpsweep.tasks.losses import at_targets, target_losses
+from dpsweep.tasks.losses import at_targets
 from dpsweep.tasks.split import Split
 from dpsweep.training.features import Feed
+from dpsweep.training.generate import generate
 
 
 @torch.no_grad()
 def logits_and_losses(network: Network, feed: Feed) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each input's logits (at its targets, or for spans at every token), and each example's loss."""
+    """Each input's logits, and each example's loss.
+
+    The logits have a row for a sequence, for each tag, or for spans for each token. Those of next tokens are too many.
+    """
     inputs, runtime, readout = feed.inputs, feed.runtime, network.readout
-    rows = np.diff(inputs.token_bounds if readout == "span" else inputs.target_bounds)
+    rows = {"span": inputs.lengths, "tokens": np.diff(inputs.target_bounds)}.get(readout, np.ones(len(inputs), int))
     logits: dict[int, np.ndarray] = {}
-    losses = np.zeros(len(inputs))
+    losses, done = np.zeros(len(inputs)), 0
     progress = Progress("predicting: input", len(inputs), whole_job=False)
     for indices in input_batches(np.arange(len(inputs)), feed.rows, runtime.tokens):
         batch = feed.batch(indices)
         with runtime.autocast():
             output = network(batch, Tape(), Dropout())
-        each = target_losses(readout, output, batch).cpu().numpy()
-        losses[indices] = np.bincount(batch.target_inputs.cpu().numpy(), each, len(indices))
-        kept = output if readout == "span" else at_targets(readout, output, batch)
-        parts = np.split(kept.float().cpu().numpy(), np.cumsum(rows[indices])[:-1])
-        logits.update(zip(indices.tolist(), parts, strict=True))
-        progress.reach(len(logits))
-    return [logits[index] for index in range(len(inputs))], np.add.reduceat(losses, inputs.example_bounds[:-1])
+        losses[indices] = network.weighted_losses(output, batch).cpu().numpy()
+        if readout != "next_token":
+            kept = at_targets(readout, output, batch) if readout == "tokens" else output
+            parts = np.split(kept.float().cpu().numpy(), np.cumsum(rows[indices])[:-1])
+            logits.update(zip(indices.tolist(), parts, strict=True))
+        progress.reach(done := done + len(indices))
+    return [logits[index] for index in sorted(logits)], np.add.reduceat(losses, inputs.example_bounds[:-1])
+
+
+def predicted_columns(network: Network, feed: Feed, split: Split, settings: Training) -> dict[str, Any]:
+    task, examples, retrying = split.task, split.examples, feed.runtime.within_memory
+    logits, losses = retrying(lambda: logits_and_losses(network, feed))
+    outputs: Any = logits
+    if network.readout == "next_token":
+        outputs = retrying(lambda: generate(network, feed, task.to_generate(examples), settings.max_new_tokens))
+    predictions = task.decode(examples, feed.inputs, outputs, settings)
+    return {"prediction": predictions, "loss": losses, **task.certainty(examples, feed.inputs, outputs, settings)}
 
 
 def predict(network: Network, feed: Feed, split: Split, settings: Training) -> pd.DataFrame:
-    logits, losses = feed.runtime.within_memory(lambda: logits_and_losses(network, feed))
-    predictions = split.task.decode(split.examples, feed.inputs, logits, settings)
-    certainty = split.task.certainty(split.examples, feed.inputs, logits, settings)
-    return split.examples[["id", "language"]].assign(prediction=predictions, loss=losses, **certainty)
+    return split.examples[["id", "language"]].assign(**predicted_columns(network, feed, split, settings))

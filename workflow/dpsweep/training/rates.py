@@ -8,12 +8,13 @@ the weights grows with the reach too, which sets a second limit. docs/defaults.m
 import math
 
 from dpsweep.privacy.plan import PrivacyPlan
+from dpsweep.registry import task_kind
 from dpsweep.study.automatic import adam_rate
 from dpsweep.study.settings import Training
 from dpsweep.training.schedule import rate_factor
 
-# All are for features of length 1, and with privacy for gradients that are clipped to norm 1.
-_REACH_PER_CLASS = {"classification": 500.0, "tagging": 900.0}
+# These and each kind's `reach_per_class` are for features of length 1, and with privacy for
+# gradients that are clipped to norm 1.
 _FURTHER_CLASSES = 6  # Few classes need more than their share.
 _NOISE_IN_A_WEIGHT = 2.0
 # Without privacy, rare tags need long steps, which the clipping of the batch's gradient keeps safe.
@@ -21,7 +22,7 @@ _PLAIN_TAGGING_IN_CLIP_NORMS = 4.0
 
 
 def _reach_without_noise(kind: str, classes: int) -> float:
-    return _REACH_PER_CLASS[kind] * (classes + _FURTHER_CLASSES)
+    return task_kind(kind).reach_per_class * (classes + _FURTHER_CLASSES)
 
 
 def _noise_per_reach(plan: PrivacyPlan) -> float:
@@ -50,7 +51,7 @@ def _descent_rate(settings: Training, kind: str, classes: int, steps: int, plan:
     reach = _reach_without_noise(kind, classes) / name_pace(kind, classes, plan)
     # A record's gradient is as long as its features, unless it is clipped.
     gradient = settings.clip_norm if plan else settings.feature_length
-    if kind == "tagging" and not plan:
+    if task_kind(kind).readout == "tokens" and not plan:
         gradient = min(gradient, _PLAIN_TAGGING_IN_CLIP_NORMS * settings.clip_norm)
     reach /= settings.feature_length * gradient
     full_steps = sum(rate_factor(settings, step, steps) for step in range(1, steps + 1))

@@ -36,9 +36,15 @@ def record_means(network: Network, feed: Feed, records: Records) -> Tensor:
         batch = feed.batch(indices, records.example_shares)
         with feed.runtime.autocast():
             features = network.features(batch, Tape(), Dropout())
-        units = network.scaling.unit(at_targets(network.readout, features, batch))
-        rows = to_device(owners[indices], means.device)[batch.target_inputs]
-        means.index_add_(0, rows, units * batch.target_weights[:, None].to(units.dtype))
+        rows, weights = to_device(owners[indices], means.device), batch.weights
+        if network.readout == "tokens":
+            features, rows, weights = (
+                features[batch.target_rows],
+                rows[batch.target_inputs],
+                weights[batch.target_inputs],
+            )
+        units = network.scaling.unit(features)
+        means.index_add_(0, rows, units * weights[:, None].to(units.dtype))
     return means
 
 

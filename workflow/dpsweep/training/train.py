@@ -1,29 +1,34 @@
 """The `train` stage. Test data is none of its inputs."""
 
 import logging
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel
 from safetensors.numpy import save_file
 
 from dpsweep.files import read_json, write_json
+from dpsweep.models.network import Network
 from dpsweep.models.source import ModelSource
 from dpsweep.models.store import Pretrained, save_trained
 from dpsweep.privacy.ledger import Account
 from dpsweep.randomness import Randomness
+from dpsweep.registry import load_plugins, loaded_plugins
 from dpsweep.study.automatic import for_records
 from dpsweep.study.model import Compute
-from dpsweep.study.settings import Alignment, StatedTraining
+from dpsweep.study.settings import Alignment, StatedTraining, Training
 from dpsweep.tasks.inputs import Inputs, Records
 from dpsweep.tasks.split import MEAN, Split, load_task, selection_metric
 from dpsweep.tasks.tokenizer import Tokenizer
 from dpsweep.training import run
 from dpsweep.training.alignment import Aligner
-from dpsweep.training.device import open_runtime
+from dpsweep.training.device import Runtime, open_runtime
 from dpsweep.training.features import Feed
 from dpsweep.training.loop import Loop
 from dpsweep.training.pooling import pool
 from dpsweep.training.rates import automatic_rate, name_pace
+from dpsweep.training.replicas import replicated
 from dpsweep.training.schedule import checkpoint_steps, evaluation_steps, total_steps
 from dpsweep.training.secret import kept_secret, ledger_id
 from dpsweep.training.start import centre, embedded_names
@@ -35,7 +40,7 @@ _log = logging.getLogger("dpsweep")
 class RunSettings(BaseModel):
     """A run has its own `choice`, or takes that of `Folders.tuned`. `metric` chooses the best step.
 
-    `checkpoints` is how many to keep and how many steps apart.
+    `checkpoints` is how many to keep and how many steps apart. `added_metrics` holds `metric` if a plug-in gives it.
     """
 
     kind: str
@@ -48,6 +53,7 @@ class RunSettings(BaseModel):
     checkpoints: tuple[int, int] | None = None
     curve_layer: int = 0
     alignment: Alignment | None = None
+    added_metrics: list[str] = []
 
 
 class Folders(BaseModel):
@@ -88,6 +94,16 @@ def _randomness(
     return randomness, entry
 
 
+def _replica(
+    settings: RunSettings, inputs: Folders, local: Local, training: Training, plugins: list[Path], runtime: Runtime
+) -> tuple[Network, Feed]:
+    load_plugins(plugins)
+    task = load_task(settings.kind, inputs.data["train"])
+    pretrained = Pretrained(inputs.model, local.source, local.compute.cache_dir)
+    network = pretrained.network(task, settings.strategy, training, settings.seed).to(runtime.device)
+    return network, Feed.open(inputs.encoded["train"], network, pretrained, runtime, local.compute)
+
+
 def train(*, settings: RunSettings, inputs: Folders, local: Local, out: Path) -> str:
     """`out` may hold an interrupted attempt."""
     kind, strategy, seed, compute = settings.kind, settings.strategy, settings.seed, local.compute
@@ -99,8 +115,11 @@ def train(*, settings: RunSettings, inputs: Folders, local: Local, out: Path) ->
     validation = Split.load(task, inputs.data["validation"])
     pretrained = Pretrained(inputs.model, local.source, compute.cache_dir)
     guarantee = run.Guarantee(**read_json(inputs.plans[choice.variant] / run.GUARANTEE)) if inputs.plans else None
-    with open_runtime(compute, training.precision) as runtime:
+    with open_runtime(compute, training.precision, replicas=compute.replicas) as runtime, ExitStack() as helpers:
         network = pretrained.network(task, strategy, training, seed).to(runtime.device)
+        network.check()  # A refusal must come before the ledger is charged.
+        if network.encoder.one_at_a_time and guarantee:
+            _log.info("some weights act on the whole batch, so each record takes a pass of its own, which is slower")
         feeds = {
             split: Feed.open(each, network, pretrained, runtime, compute) for split, each in inputs.encoded.items()
         }
@@ -116,7 +135,9 @@ def train(*, settings: RunSettings, inputs: Folders, local: Local, out: Path) ->
             rate = automatic_rate(training, kind, strategy, task.outputs, total_steps(training, len(records)), plan)
         if settings.alignment and inputs.alignment_corpus:
             aligner = Aligner(network, inputs.alignment_corpus, settings.alignment, runtime, seed)
-        trainer = Trainer(network, feeds["train"], records, training, rate, plan, randomness, aligner)
+        build = partial(_replica, settings, inputs, local, training, [each.path for each in loaded_plugins()])
+        gradients = helpers.enter_context(replicated(network, feeds["train"], records, randomness, build))
+        trainer = Trainer(network, feeds["train"], records, training, rate, plan, randomness, aligner, gradients)
         evaluations = evaluation_steps(training, len(records), trainer.steps)
         kept = checkpoint_steps(*settings.checkpoints, trainer.steps) if settings.checkpoints else []
 
@@ -127,7 +148,8 @@ def train(*, settings: RunSettings, inputs: Folders, local: Local, out: Path) ->
                 pooled, _ = pool(network.encoder, Inputs.load(inputs.curve_corpus), [settings.curve_layer], runtime)
                 save_file({str(layer): each for layer, each in pooled.items()}, run.pooled_file(out, step))
 
-        metric, minutes = selection_metric(task, settings.metric or local.shown_metric), compute.save_every_minutes
+        metric = settings.metric or (local.shown_metric if local.shown_metric in task.metrics else task.metrics[0])
+        metric, minutes = selection_metric(task, metric, settings.added_metrics), compute.save_every_minutes
         loop = Loop(trainer, validation, feeds["validation"], evaluations, metric, state, minutes, after_step)
         if done := loop.run():
             save_trained(network, out / run.WEIGHTS)

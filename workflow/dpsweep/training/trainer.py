@@ -26,6 +26,7 @@ class Trainer:
         plan: PrivacyPlan | None,
         randomness: Randomness,
         aligner: Aligner | None = None,
+        gradients: Gradients | None = None,
     ) -> None:
         self.network, self.settings, self.learning_rate, self.plan = network, settings, learning_rate, plan
         self.randomness, self.aligner = randomness, aligner
@@ -34,7 +35,7 @@ class Trainer:
         if plan and (plan.records, plan.batch_size, plan.steps, plan.mean_noise_multiplier is None) != wanted:
             raise ValueError("the privacy plan was made for other data or settings")
         self.step = 0
-        self.gradients = Gradients(network, feed, records, randomness)
+        self.gradients = gradients or Gradients(network, feed, records, randomness)
         head_pace = settings.head_learning_rate / learning_rate if settings.head_learning_rate else 1.0
         self.optimizer = Optimizer(network.trainable, self.gradients.total, settings, head_pace)
 

@@ -9,6 +9,7 @@ from dpsweep.errors import UserError
 from dpsweep.files import hash_file, read_json, write_json
 from dpsweep.models.source import ModelSource
 from dpsweep.models.store import WARM, Pretrained, head_input
+from dpsweep.registry import metric_of
 from dpsweep.tasks.public import check_apart
 from dpsweep.tasks.split import Split, load_task
 from dpsweep.training.evaluate import trained_network
@@ -34,7 +35,7 @@ def warm_start(
     chosen = read_json(selection / "selection.json")
     if not chosen["selected"]:
         raise UserError("Every run of the task to warm-start from diverged. Add lower learning rates to it.")
-    run = runs[max(chosen["selected"], key=chosen["scores"].get)]
+    run = runs[max(chosen["selected"], key=lambda name: metric_of(chosen["metric"]).sign * chosen["scores"][name])]
     public_kind = read_run(run).kind
     theirs, ours = load_task(public_kind, public), load_task(kind, private)
     check_apart(Split.load(theirs, public), Split.load(ours, private))
@@ -43,17 +44,18 @@ def warm_start(
     changed = {name.replace(".adapters.", ".").replace(".up.", ".") for name in network.trainable}
     merged = network.merged_weights()
     weights = {name.removeprefix("encoder."): merged[name] for name in merged if name in changed or "pooler" in name}
-    head = {part: weights.pop(f"head.{part}") for part in ("weight", "bias")}
-    keeps_head = kind == public_kind and (kind == "qa" or set(ours.labels) <= set(theirs.labels))
-    if keeps_head:
-        rows = [0, 1] if kind == "qa" else theirs.label_ids(ours.labels)
-        weights |= {f"head.{part}": weight[rows] for part, weight in head.items()}
-    if not any(name.startswith(("embeddings.", "layers.", "head.")) for name in weights):
+    head = {part: weights.pop(f"head.{part}") for part in ("weight", "bias") if f"head.{part}" in weights}
+    rows = ours.head_rows(theirs) if kind == public_kind else None
+    if rows is not None:
+        weights |= {f"head.{part}": weight[rows] for part, weight in network.plain_head().items()}
+    elif theirs.readout == "next_token":
+        weights |= {f"output.{part}": weight for part, weight in head.items()}
+    if all(name.startswith("pooler.") for name in weights):
         raise UserError(
             "The warm start would carry nothing over: the public task trains only its head, and has other labels. "
             "Give it a strategy that trains the encoder, such as 'last2'."
         )
     save_file({name: weight.contiguous() for name, weight in weights.items()}, out / WARM)
     shutil.copyfile(model / "tokenizer.json", out / "tokenizer.json")
-    start = {"weights": hash_file(out / WARM), "head": head_input(network) if keeps_head else None}
+    start = {"weights": hash_file(out / WARM), "head": head_input(network) if rows is not None else None}
     write_json(out / "model.json", pretrained.description | {"warm_start": start})

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from dpsweep.data.columns import REQUIRED, Roles
+from dpsweep.data.columns import Roles
 from dpsweep.data.content import check_rows, open_content, read_content
 from dpsweep.data.readers.conll import ends_in_tag, has_a_word_per_line, read_conll
 from dpsweep.data.readers.conllu import read_conllu
@@ -33,7 +33,7 @@ UNREADABLE = {
 
 def _is_sure_header(header: Header, lines: list[str], roles: Roles) -> bool:
     """Without a label column to confirm it, a line of text such as `note, please` could pass for a header."""
-    if roles.found_in(header.names) == len(REQUIRED[roles.kind]):
+    if roles.found_in(header.names) == len(roles.reader.required) > 1:
         return True
     if any(line.strip() for line in lines[: header.first - 1]) or len(header.names) == 1 or ends_in_tag(header.names):
         return False
@@ -59,37 +59,38 @@ def _read_text(text: Text, roles: Roles, table: Table) -> Table:
     suffix = Path(table.name).suffix.lower()
     opening = next((block for block in text.blocks() if not block.isspace()), "")
     if JSON_START.match(opening) or suffix in (".json", ".jsonl", ".ndjson"):
-        return read_json_rows(text, table, lists_are_cells=roles.kind == "tagging")
+        return read_json_rows(text, table, lists_are_cells=roles.reader.by_word)
     if not opening:
         return table
     lines = text.head(HEADER_WITHIN)
     first = next((line for line in text if line.strip() and not line.startswith("#")), "")
-    if suffix == ".conllu" or (roles.kind == "tagging" and CONLLU_START.fullmatch(first)):
+    if suffix == ".conllu" or (roles.reader.by_word and CONLLU_START.fullmatch(first)):
         return read_conllu(text, roles, table)
     by_number = roles.go_by_number
     header = find_header(text, lambda names: 0 if by_number else roles.found_in(names))
     has_header = not by_number and roles.filled_by(header.names)
     is_sure = has_header and _is_sure_header(header, lines, roles)
-    if roles.kind == "classification" and not (is_sure or by_number) and FASTTEXT_LABEL.search(first):
+    if roles.target == "label" and not (is_sure or by_number) and FASTTEXT_LABEL.search(first):
         return read_fasttext(text, table)
-    if roles.kind == "tagging" and not is_sure and suffix != ".csv" and (mark := find_tag_mark(lines)):
+    if roles.reader.by_word and not is_sure and suffix != ".csv" and (mark := find_tag_mark(lines)):
         return read_inline_tags(text, *mark, roles, table)
-    if not roles.labelled and suffix != ".csv":
-        if roles.kind == "tagging" and not is_sure and has_a_word_per_line(text):
+    # Rows to predict on, and texts to learn to write, need no second column.
+    if (not roles.labelled or len(roles.required) == 1) and suffix != ".csv":
+        if roles.reader.by_word and not is_sure and has_a_word_per_line(text):
             return read_conll(text, roles, table)
-        if suffix in ("", ".txt") and roles.kind != "qa" and not (is_sure or (by_number and "\t" in first)):
+        if suffix in ("", ".txt") and len(roles.required) == 1 and not (is_sure or (by_number and "\t" in first)):
             return _read_plain_lines(text, roles, table)
     # A column of character spans may have any name, which only its cells show.
-    may_hold_spans = roles.kind == "tagging" and suffix == ".csv" and not by_number and roles.found_in(header.names)
+    may_hold_spans = roles.reader.by_word and suffix == ".csv" and not by_number and roles.found_in(header.names)
     if has_header or may_hold_spans:
         return _read_checked(text, header, roles, table)
-    if roles.kind == "tagging" and suffix != ".csv":
+    if roles.reader.by_word and suffix != ".csv":
         return read_conll(text, roles, table)
     if by_number:
         separator = header.separator if header.first == 1 else max(SEPARATORS, key=first.count)
         return _read_checked(text, Header(separator, numbered(len(header.names))), roles, table)
     cells = first.rstrip().split("\t")
-    if roles.kind == "classification" and len(cells) == 3 and cells[2].strip() in NLI:
+    if roles.target == "label" and len(cells) == 3 and cells[2].strip() in NLI:
         check_rows(text.path, text.line_ends)
         xnli = Header("\t", ["premise", "hypothesis", "label"])
         return fill(table, xnli.names, lambda: plain_records(text, xnli), "line")
@@ -119,9 +120,9 @@ def read_table(path: Path, roles: Roles, half: str | None = None) -> Table:
     if not any(row.values for row in table.rows()):
         table.roles = {}
         return table
-    if roles.kind == "tagging":
+    if roles.reader.by_word:
         find_spans(table, roles)
     table.roles = roles.resolve(table)
-    if roles.kind == "tagging" and not table.has_spans:
+    if roles.reader.by_word and not table.has_spans:
         join_word_rows(table, roles)
     return table

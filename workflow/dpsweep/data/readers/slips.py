@@ -7,6 +7,7 @@ from dpsweep.data.columns import inputs_of
 from dpsweep.data.readers.grid import is_blank
 from dpsweep.data.readers.table import Row, Table
 from dpsweep.errors import UserError
+from dpsweep.registry import row_reader
 
 _ROWS_BEYOND_CHANCE = 5
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")  # The second is how pandas saves the first.
@@ -19,7 +20,7 @@ class _Grid:
         named = (index for index, name in enumerate(columns) if not _UNNAMED.fullmatch(name))
         self.named = max(*named, *map(columns.index, roles.values()), 0) + 1
         self.label = columns.index(roles["label"]) if "label" in roles else None
-        last_input = max(columns.index(roles[role]) for role in inputs_of(kind) if role in roles)
+        last_input = max((columns.index(roles[role]) for role in inputs_of(kind) if role in roles), default=0)
         self.label_follows_text = self.label is not None and self.label > last_input
         self.ends_unused = columns[self.named - 1] not in roles.values()
         # In prose a space or a line end follows a comma, or it marks thousands. A spaced file has a space after each.
@@ -57,7 +58,7 @@ class _Grid:
         return [parts[self.label - width * follows].strip() if len(parts) >= width else None for parts in split]
 
     def runs_on(self, cells: list[str]) -> bool:
-        if len(cells) <= self.named or self.separator == "\t" or self.kind == "tagging":
+        if len(cells) <= self.named or self.separator == "\t" or row_reader(self.kind).by_word:
             return False
         pushed = self.ends_unused and len(cells) > len(self.table.columns) and not is_blank([cells[self.named - 1]])
         return pushed or not is_blank([cells[self.named]])

@@ -22,7 +22,7 @@ HOTEL_INTENTS = (
 class Holdout:
     """How one file is divided into train and validation."""
 
-    by: Literal["text", "article"]
+    by: Literal["text", "article", "prompt"]
     share: float
 
     def size(self, total: int) -> int:
@@ -42,7 +42,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Dataset:
-    kind: Literal["tagging", "classification", "qa"]
+    kind: str
     labels: tuple[str, ...]
     parts: dict[str, dict[str, Part]]
     defaults: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -60,7 +60,7 @@ class Dataset:
             return None
         if part.holdout is None:
             return part.file.examples
-        if part.holdout.by == "article":
+        if part.holdout.by != "text":
             return None
         held_out = part.holdout.size(part.file.examples)
         return held_out if split == "validation" else part.file.examples - held_out
@@ -164,6 +164,21 @@ def _banking77() -> Dataset:
     return Dataset("classification", INTENTS, _english_held_out(train, test, Holdout("text", 0.1)))
 
 
+def _e2e(small: bool) -> Dataset:
+    """The `small` one trains on the development set."""
+    folder = "https://raw.githubusercontent.com/tuetschek/e2e-dataset/ab0d967dd5729ce455ef14ba9ffafc456a335264"
+    counts = {"trainset.csv": 42061, "devset.csv": 4672, "testset_w_refs.csv": 4693}
+    files = [
+        CatalogFile(
+            "e2e", f"e2e-{name}", (), (name,), f"{folder}/{name}", sha256=SHA256.get(f"e2e-{name}"), examples=count
+        )
+        for name, count in counts.items()
+    ]
+    return Dataset(
+        "generation", (), _english_held_out(files[1], files[2], Holdout("prompt", 0.05)) if small else _english(files)
+    )
+
+
 def _snli() -> Dataset:
     files = []
     for split, native, examples in zip(SPLITS, ("train", "dev", "test"), (549367, 9842, 9824), strict=True):
@@ -226,6 +241,8 @@ DATASETS: dict[str, Dataset] = {
     "gum": _english_treebank("GUM", "en_gum", "r2.8", (5664, 843, 895)),
     "imdb": _imdb(),
     "banking77": _banking77(),
+    "e2e": _e2e(small=False),
+    "e2e-small": _e2e(small=True),
     "snli": _snli(),
     "conll2003": _conll2003(),
     "wikiann": _wikiann(),

@@ -6,6 +6,8 @@ SHA256 = {
     "banking77-train.csv": "b06e26ac675513959a63135f11b94ea7786ed02da65db93a5650d8838cbc664b",
     "de_gsd-ud-test.conllu": "1f04a5a571ef31b7b739d1cdb05ceb2db782c4ad9bbf46672f608caccf349403",
     "de_pud-ud-test.conllu": "8a98a1318e68dfd6fae8ac1b187903df0853a44a38411a7609af4db4668d47ec",
+    "e2e-devset.csv": "fc26b78cdb849c80545f513b223d1e051138b43882eeb79e3eb153e689c864f9",
+    "e2e-testset_w_refs.csv": "edc8db685e39bb9824d5bd70c18b1c9b0412d14b527aa960e2d1c8251ee15ccd",
     "en-ud-dev.conllu": "010b22826b2926e5c3091cc0246daccdcfe5f6665e9cf40f5ce5e8f2b0ab7f50",
     "en-ud-test.conllu": "5c9980e65be98c7013791c018d9289f94269d5c42be9e81aa9bbdee9bc8b9298",
     "en-ud-train.conllu": "7773e8cb4afde0196d9c70a460b44e90d31287a4bb02c810d61541a9dd3aa418",

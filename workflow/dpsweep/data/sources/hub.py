@@ -26,8 +26,7 @@ def _has_labels(path: Path, roles: Roles) -> bool:
         examples, _ = read_examples(path, roles)
     except NoExamples:
         return False
-    labels = {label for example in examples for label in example.labels}
-    return "answerable" in labels if roles.kind == "qa" else len(labels) > 1
+    return roles.reader.shows_targets(examples)
 
 
 class HubData(BaseModel):

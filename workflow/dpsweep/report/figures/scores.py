@@ -10,6 +10,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from dpsweep.registry import metric_of
 from dpsweep.report.figures.drawing import (
     Drawing,
     against_budget,
@@ -37,7 +38,8 @@ def score_figures(results: Results) -> Iterator[Drawing]:
             continue
         models = distinct(scores, "model")
         title = f"{task}: {split} score against privacy ({results.spread(task)})"
-        figure, axes = panels(title, len(metrics) * len(models), max(len(models), 2), sharey=True)
+        one_scale = len(metrics) == 1 or all(metric_of(metric).share for metric in metrics)
+        figure, axes = panels(title, len(metrics) * len(models), max(len(models), 2), sharey=one_scale)
         entries = {name: styles[name] for name in distinct(scores, "strategy")}
         for ax, (metric, model) in zip(axes, product(metrics, models), strict=True):
             against_budget(ax, where(scores, metric=metric, model=model), results.epsilons(task), "strategy", styles)
@@ -67,12 +69,13 @@ def language_figures(results: Results) -> Iterator[Drawing]:
 
 
 def strategy_figure(results: Results) -> Iterator[Drawing]:
-    """Every task side by side, by macro F1 where it has one."""
+    """Every task side by side, by macro F1 where it has one. All bars are shares, so that they have one scale."""
     if all(len(results.setups(task)) < 2 for task in results.tasks):
         return
     parts = []
     for task in results.tasks:
         metric = results.main_metric(task) if results.final_scores(task, "macro_f1").empty else "macro_f1"
+        metric = metric if metric_of(metric).share else metric_of(metric).companion
         if not (rows := finite(results.final_scores(task, metric))).empty:
             parts.append(rows.assign(series=f"{task}: {results.final_split(task)} {metric_label(metric)}"))
     if not parts:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpsweep.report.labels import budget_label, file_name, metric_label
+from dpsweep.registry import metric_of
+from dpsweep.report.labels import budget_label, file_name, in_percent, metric_label, metric_style
 from dpsweep.report.notes import Notes
 from dpsweep.report.quality import near_chance
 from dpsweep.report.results import TFIDF, UNTRAINED, Results, groups, values_of, where
@@ -45,25 +46,28 @@ def best_by_budget(results: Results, task: str) -> list[Best]:
     metric, split = results.main_metric(task), results.final_split(task)
     cells = [cell for epsilon in results.epsilons(task) for cell in results.ranked(task, epsilon)[:1]]
     scores = {cell["epsilon"]: results.run_scores(cell, metric).to_numpy() for cell in cells}
-    found = []
+    found, sign = [], metric_of(metric).sign
     for cell in cells:
         own = scores[cell["epsilon"]]
-        cost = difference(scores.get(math.inf, []), own) if math.isfinite(cell["epsilon"]) else Estimate()
+        plain = scores.get(math.inf, np.empty(0))
+        cost = difference(sign * plain, sign * own) if math.isfinite(cell["epsilon"]) else Estimate()
         if cost.low == cost.high:  # Runs that all agree, as collapsed ones do, are no proof of certainty.
             cost = Estimate(cost.value)
         languages = where(results.scores, **cell, split=split, metric=metric)
         classes = where(results.classes, **cell, split=split)
-        worst_language = _worst(languages[languages["language"] != "mean"], "language", "value") if len(own) else None
+        worst_language = (
+            _worst(languages[languages["language"] != "mean"], "language", "value", sign) if len(own) else None
+        )
         worst_class = _worst(classes[classes["support"] > 0], "label", "f1") if len(classes) else None
         found.append(Best(cell, own, cost, worst_language, worst_class))
     return found
 
 
-def _worst(frame: pd.DataFrame, by: str, score: str) -> Worst | None:
+def _worst(frame: pd.DataFrame, by: str, score: str, sign: int = 1) -> Worst | None:
     """Ties go to the first name. Nobody is worst off alone."""
     parts = [Worst(keys[by], values_of(rows, score), rows) for keys, rows in groups(frame, by)]
     parts = [part for part in parts if len(part.scores)]
-    return min(parts, key=lambda part: (part.scores.mean(), part.name)) if len(parts) > 1 else None
+    return min(parts, key=lambda part: (sign * part.scores.mean(), part.name)) if len(parts) > 1 else None
 
 
 def cost_tables(results: Results) -> Iterator[Table]:
@@ -71,18 +75,21 @@ def cost_tables(results: Results) -> Iterator[Table]:
     for task in results.tasks:
         bests, rows = best_by_budget(results, task), []
         metrics = results.beside(task, results.main_metric(task))
+        style, main = metric_style(metrics[0]), metric_of(metrics[0])
         compared = any(math.isfinite(best.cost.value) for best in bests)
         resampled = any(math.isfinite(results.interval(best.cell)[0]) for best in bests)
         for best in bests:
             row = budget_first(best.cell)
             for metric in metrics:
-                row[metric_label(metric)] = average(results.run_scores(best.cell, metric).to_numpy(), ".1%")
-            row[metric_label(metrics[0])] = average(best.scores, ".1%").noted(notes.on(best.cell))
+                row[metric_label(metric)] = average(
+                    results.run_scores(best.cell, metric).to_numpy(), metric_style(metric)
+                )
+            row[metric_label(metrics[0])] = average(best.scores, style).noted(notes.on(best.cell))
             if resampled:
-                row["bootstrap interval"] = interval(*results.interval(best.cell), ".1%")
+                row["bootstrap interval"] = interval(*results.interval(best.cell), style)
             if compared:
-                row["cost"] = number(best.cost.value, ".1%") if best.private else Cell("")
-                row["95% interval"] = interval(best.cost.low, best.cost.high, ".1%") if best.private else Cell("")
+                row["cost"] = number(best.cost.value, style) if best.private else Cell("")
+                row["95% interval"] = interval(best.cost.low, best.cost.high, style) if best.private else Cell("")
             rows.append(row)
         legend = ["Each row is the model and strategy that did best on validation at its budget."]
         if resampled:
@@ -91,25 +98,26 @@ def cost_tables(results: Results) -> Iterator[Table]:
                 "chance in which examples were scored, and not for that between runs."
             )
         if compared:
+            gap = "of the row minus that without privacy" if main.lower_is_better else "without privacy minus the row's"
             legend.append(
-                f"The cost is the {metric_label(metrics[0])} without privacy minus the row's, in points. Its interval "
+                f"The cost is the {metric_label(metrics[0])} {gap}{', in points' * main.share}. Its interval "
                 "is Welch's, over runs: it needs two on each side, not all alike, and leaves out the chance in "
                 "which examples were scored."
             )
         if rows:
-            title = f"{task}: best {results.final_split(task)} score for each budget, in %"
+            title = f"{task}: best {results.final_split(task)} score for each budget{in_percent(*metrics)}"
             yield Table(file_name("cost", task), title, rows, _KEYS, [SPREAD, *legend, *notes.general(task)])
 
 
 def worst_off_tables(results: Results) -> Iterator[Table]:
     notes = Notes(results)
     for task in results.tasks:
-        bests, rows = best_by_budget(results, task), list[Row]()
+        bests, rows, metric = best_by_budget(results, task), list[Row](), results.main_metric(task)
         for best in bests:
             row = budget_first(best.cell)
             if worst := best.worst_language:
                 row["worst language"] = worst.name
-                row[f"its {metric_label(results.main_metric(task))}"] = average(worst.scores, ".1%")
+                row[f"its {metric_label(metric)}"] = average(worst.scores, metric_style(metric))
             if worst := best.worst_class:
                 row |= {"worst class": worst.name, "its F1": average(worst.scores, ".1%")}
                 row["its support"] = number(worst.rows["support"].max(), ",.0f")
@@ -122,7 +130,7 @@ def worst_off_tables(results: Results) -> Iterator[Table]:
                 "For the best model and strategy at each budget. Support is how often the class occurs among the "
                 "gold labels; a score on little support is mostly chance. Of several that tie, the first is named."
             )
-            title = f"{task}: who is worst off on the {results.final_split(task)} split, in %"
+            title = f"{task}: who is worst off on the {results.final_split(task)} split{in_percent(metric)}"
             yield Table(file_name("worst_off", task), title, rows, _KEYS, [SPREAD, legend, *notes.general(task)])
 
 
@@ -136,7 +144,7 @@ def in_words(results: Results, task: str) -> str:
     sentences = [f"Without privacy, {what} is {_score_in_words(results, best)}." for best in bests if not best.private]
     for best in private[:1] + private[1:][-1:]:
         subject = "it" if sentences else what
-        budget, cost = budget_label(best.cell["epsilon"]), _cost_in_words(best.cost)
+        budget, cost = budget_label(best.cell["epsilon"]), _cost_in_words(best.cost, results.main_metric(task))
         sentences.append(f"At {budget} {subject} is {_score_in_words(results, best)}{cost}.")
     if bests[-1].private:
         sentences.append("There is no run without privacy to measure the cost against.")
@@ -160,8 +168,9 @@ def in_words(results: Results, task: str) -> str:
 def _score_in_words(results: Results, best: Best) -> str:
     """One run has no spread, so its uncertainty is shown by the bootstrap."""
     low, high = results.interval(best.cell)
-    within = f" (bootstrap interval {100 * low:.1f} to {100 * high:.1f})"
-    return f"{best.scores.mean():.1%}" + (within if len(best.scores) == 1 and math.isfinite(low) else "")
+    style = metric_style(results.main_metric(best.cell["task"]))
+    within = f" (bootstrap interval {interval(low, high, style).text})"
+    return f"{best.scores.mean():{style}}" + (within if len(best.scores) == 1 and math.isfinite(low) else "")
 
 
 def _references_in_words(results: Results, cell: dict[str, Any]) -> Iterator[str]:
@@ -171,12 +180,17 @@ def _references_in_words(results: Results, cell: dict[str, Any]) -> Iterator[str
         "majority": "the commonest answer",
     }
     scores = {name: results.baseline(cell["task"], key, cell["model"]) for key, name in names.items()}
-    if len(known := [f"{name} scores {score:.1%}" for name, score in scores.items() if math.isfinite(score)]) > 1:
+    style = metric_style(results.main_metric(cell["task"]))
+    known = [f"{name} scores {score:{style}}" for name, score in scores.items() if math.isfinite(score)]
+    if len(known) > 1:
         yield f"For comparison, {', '.join(known[:-1])}, and {known[-1]}."
+    elif math.isfinite(scores[names[UNTRAINED]]):
+        yield f"For comparison, {known[0]}."
 
 
-def _cost_in_words(cost: Estimate) -> str:
+def _cost_in_words(cost: Estimate, metric: str) -> str:
     if math.isnan(cost.value):
         return ""
-    within = f" (95% interval {100 * cost.low:.1f} to {100 * cost.high:.1f})" if math.isfinite(cost.low) else ""
-    return f", a cost of {100 * cost.value:.1f} points{within}"
+    style = metric_style(metric)
+    within = f" (95% interval {interval(cost.low, cost.high, style).text})" if math.isfinite(cost.low) else ""
+    return f", a cost of {number(cost.value, style).text}{' points' * metric_of(metric).share}{within}"

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dpsweep.report.labels import baseline_label, budget_label, file_name, metric_label, setup_label
+from dpsweep.registry import metric_of
+from dpsweep.report.labels import baseline_label, budget_label, file_name, metric_label, metric_style, setup_label
 from dpsweep.report.notes import Notes
 from dpsweep.report.results import TFIDF, UNTRAINED, Results, distinct, where
 from dpsweep.report.statistics import welch_p
@@ -40,13 +41,13 @@ def score_table(results: Results, task: str, metric: str, splits: list[str]) -> 
                 found = scores.get((model, strategy, epsilon, split, name, language))
                 mean, std, n = (found["mean"], found["std"], found["n"]) if found else (math.nan, math.nan, 0)
                 warnings = notes.on({**setup, "epsilon": epsilon}) if epsilon in tried else []
-                row[budget_label(epsilon)] = estimate(mean, std, int(n), _style(name)).noted(warnings)
+                row[budget_label(epsilon)] = estimate(mean, std, int(n), metric_style(name)).noted(warnings)
             for baseline, owner in (("majority", ""), ("random", ""), (UNTRAINED, model), (TFIDF, "")):
                 if found := baselines.get((baseline, owner, split, name, language)):
-                    row[baseline_label(baseline)] = number(found["value"], _style(name))
+                    row[baseline_label(baseline)] = number(found["value"], metric_style(name))
             rows.append(row)
     keys = ["model", "strategy", "split", "metric", "language"]
-    title = f"{task}: {metric_label(metric)}{'' if metric == 'loss' else ' in %'}"
+    title = f"{task}: {metric_label(metric)}{' in %' * metric_of(metric).share}"
     return Table(file_name(metric, task), title, rows, keys, [SPREAD, *notes.general(task)])
 
 
@@ -62,10 +63,11 @@ def best_strategy_table(results: Results) -> Iterator[Table]:
             row: Row = {"task": task, "metric": f"{split} {metric_label(metric)}", "ε": epsilon_cell(epsilon)}
             for place, cell, sample in zip(("best", "second"), top, samples, strict=True):
                 row[place] = setup_label(cell)
-                row[f"{place} score"] = average(sample, _style(metric)).noted(notes.on(cell))
+                row[f"{place} score"] = average(sample, metric_style(metric)).noted(notes.on(cell))
             margin = samples[0].mean() - samples[1].mean() if all(map(len, samples)) else math.nan
+            margin *= metric_of(metric).sign
             p = welch_p(*samples)
-            row |= {"margin": number(margin, "+" + _style(metric)), "p": number(p, ".2g")}
+            row |= {"margin": number(margin, "+" + metric_style(metric)), "p": number(p, ".2g")}
             row["told apart"] = _verdict(samples, margin, p)
             if any(where(results.selected, **cell)["seed"].duplicated().any() for cell in top):
                 row["p"] = number(p, ".2g").noted(["Some of these runs share a seed, so p is only a guide."])
@@ -73,7 +75,7 @@ def best_strategy_table(results: Results) -> Iterator[Table]:
             compared.append(task)
     if rows:
         legend = (
-            "Ranked on validation, so the margin on test can be negative. Scores in %. p is from Welch's "
+            "Ranked on validation, so the margin on test can be negative. Shares are in %. p is from Welch's "
             "two-sided t-test over runs, read at 0.05 with no correction for the number of rows."
         )
         title = "Best strategy for each task and budget"
@@ -106,10 +108,6 @@ def _verdict(samples: list[np.ndarray], margin: float, p: float) -> str:
     if math.isnan(p):
         return "no" if abs(margin) < 1e-12 else "no spread to test"
     return "no" if p >= 0.05 else "yes" if margin > 0 else "yes, second ahead"
-
-
-def _style(metric: str) -> str:
-    return ".3f" if metric == "loss" else ".1%"
 
 
 def _lookup(frame: pd.DataFrame, *keys: str) -> dict[tuple, dict[str, Any]]:

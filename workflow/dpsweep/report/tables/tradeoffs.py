@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dpsweep.report.labels import file_name, metric_label
+from dpsweep.registry import metric_of
+from dpsweep.report.labels import file_name, metric_label, metric_style
 from dpsweep.report.notes import Notes
 from dpsweep.report.quality import near_chance
 from dpsweep.report.results import CELL, Results, finite, where
@@ -33,12 +34,12 @@ class Tradeoffs:
 
 
 def direction(measure: str) -> str:
-    return "lower" if measure in _LOWER_IS_BETTER else "higher"
+    return "lower" if measure in _LOWER_IS_BETTER or metric_of(measure).lower_is_better else "higher"
 
 
 def unbeaten(cells: pd.DataFrame, measures: list[str]) -> np.ndarray:
     """A row is beaten by one that is at least as good in every measure, and better in one."""
-    merit = cells[measures].to_numpy(dtype=float) * [-1 if name in _LOWER_IS_BETTER else 1 for name in measures]
+    merit = cells[measures].to_numpy(dtype=float) * [-1 if direction(name) == "lower" else 1 for name in measures]
     return np.array([not ((merit >= row).all(axis=1) & (merit > row).any(axis=1)).any() for row in merit])
 
 
@@ -81,7 +82,7 @@ def tradeoff_tables(results: Results) -> Iterator[Table]:
         rows = []
         for cell in found.cells.to_dict("records"):
             row = budget_first(cell)
-            row[metric_label(score)] = number(cell[score], ".1%").noted(notes.on(cell))
+            row[metric_label(score)] = number(cell[score], metric_style(score)).noted(notes.on(cell))
             row |= {metric_label(name): number(cell[name], styles[name]) for name in others}
             row["unbeaten in ε and score"] = "yes" if cell["unbeaten_in_score"] else "no"
             if others:
@@ -89,7 +90,8 @@ def tradeoff_tables(results: Results) -> Iterator[Table]:
             rows.append(row)
         better = ", ".join(f"{direction(name)} {metric_label(name)}" for name in ["epsilon", *found.measures])
         legend = (
-            f"Means over the selected runs; the score is in %, on the {results.final_split(task)} split. A row is "
+            f"Means over the selected runs; the score is {'in %, ' * metric_of(score).share}on the "
+            f"{results.final_split(task)} split. A row is "
             f"unbeaten if no other is as good in every measure and better in one, and it is not near chance. "
             f"Better means {better}. Differences within the variation between runs count too."
         )

@@ -7,6 +7,7 @@ from dpsweep.report.results import Results
 from dpsweep.report.tables.analyses import compression_tables, correlation_tables, fairness_tables, influence_tables
 from dpsweep.report.tables.classes import class_f1_tables, confusion_tables, data_table, distribution_tables
 from dpsweep.report.tables.cost import cost_tables, worst_off_tables
+from dpsweep.report.tables.exposure import exposure_tables
 from dpsweep.report.tables.privacy import audit_table, mechanisms_table, membership_table
 from dpsweep.report.tables.runs import epoch_time_table, settings_tables
 from dpsweep.report.tables.scores import best_strategy_table, score_tables
@@ -31,6 +32,7 @@ MAKERS = [
     mechanisms_table,
     audit_table,
     membership_table,
+    exposure_tables,
     claims_table,
     published_tables,
 ]

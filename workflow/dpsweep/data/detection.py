@@ -7,19 +7,20 @@ from dpsweep.data.example_types import Example
 from dpsweep.data.examples import examples_of
 from dpsweep.data.readers.formats import read_table
 from dpsweep.data.readers.table import Table
-from dpsweep.data.row_reader import RowReader
 from dpsweep.data.tags import are_entity_tags, is_known_tag, respelled
 from dpsweep.data.values import BadValue, Unusable, as_list
-from dpsweep.errors import UserError
+from dpsweep.errors import UserError, suggest
+from dpsweep.registry import OWN_KINDS
 
-# The most demanding first: a table of tagged sentences could also be read as texts with odd labels.
+# Other kinds must be named. Of these the most demanding comes first:
+# a table of tagged sentences could also be read as texts with odd labels.
 _KINDS = ("qa", "tagging", "classification")
 _TAGGING_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bmes")
 
 
-def _holds_sentences(table: Table) -> bool:
+def _holds_sentences(table: Table, roles: Roles) -> bool:
     """Judged by most rows, so that one faulty row is refused and does not change the kind."""
-    reader = RowReader(table, "tagging")
+    reader = roles.reader(table, roles)
     sentences, faulty, spaced_tags, known_tags = [], 0, 0, 0
     for row in table.head() if table.roles else []:
         try:
@@ -53,12 +54,17 @@ def read_any_kind(path: Path, columns: dict[str, str], kind: str | None) -> tupl
     """As `kind`, or without one as the kind that the file holds."""
     if kind is None and path.name.lower().removesuffix(".gz").endswith(_TAGGING_SUFFIXES):
         kind = "tagging"
+    if not kind and (foreign := columns.keys() - {role for each in _KINDS for role in roles_of(each)}):
+        kind = next((each for each in OWN_KINDS if columns.keys() <= set(roles_of(each))), None)
+        if kind is None:
+            role, known = min(foreign), dict.fromkeys(role for each in OWN_KINDS for role in roles_of(each))
+            raise UserError(f"--column takes ROLE=NAME, and '{role}' is no role. {suggest(role, known)}")
     problems = {}
     for tried in [kind] if kind else [each for each in _KINDS if columns.keys() <= set(roles_of(each))]:
         roles = Roles(tried, columns)
         try:
             table = read_table(path, roles)
-            if not kind and tried == "tagging" and not _holds_sentences(table):
+            if not kind and tried == "tagging" and not _holds_sentences(table, roles):
                 continue
         except UserError as error:
             if kind or (tried != "tagging" and not isinstance(error, MissingColumn)):
@@ -75,4 +81,7 @@ def read_any_kind(path: Path, columns: dict[str, str], kind: str | None) -> tupl
     if isinstance(problem, SeveralLayers) or (".csv" in path.suffixes and not isinstance(problem, MissingColumn)):
         raise problem  # Only tagging found its columns.
     causes = "".join(f"\n  For {each}: {problem}" for each, problem in reversed(problems.items()))
-    raise UserError(f"Cannot tell what task {path} holds. Give --kind, and --column ROLE=NAME as needed.{causes}")
+    raise UserError(
+        f"Cannot tell what task {path} holds. Give --kind ({', '.join(OWN_KINDS)}), and --column ROLE=NAME as needed."
+        + causes
+    )

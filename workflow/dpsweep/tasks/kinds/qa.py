@@ -1,16 +1,26 @@
 """Extractive question answering over sliding windows. A question with all its windows is one example."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
+from sys import intern
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from dpsweep.data.answers import locate_answers
+from dpsweep.data.columns import Roles, first_named
+from dpsweep.data.example_types import Example
+from dpsweep.data.readers.table import Row, Table
+from dpsweep.data.row_reader import RowReader
+from dpsweep.data.values import Unusable, as_text, exact_text
 from dpsweep.metrics.answers import exact_match, token_f1
 from dpsweep.metrics.bootstrap import Tally
-from dpsweep.study.settings import Training, Windows
-from dpsweep.tasks.base import TaskKind, softmax
+from dpsweep.registry import Metric, register_kind
+from dpsweep.study.settings import SPECIAL_TOKENS, Training, Windows
+from dpsweep.tasks.base import Labelling, Problem, softmax
 from dpsweep.tasks.inputs import Input, Inputs
 from dpsweep.tasks.tokenizer import Tokenizer
 
@@ -18,6 +28,68 @@ ANSWERABLE, UNANSWERABLE = "answerable", "unanswerable"
 _CANDIDATES = 10
 _OUTSIDE = (-1, -1)
 _SCORERS = {"exact_match": exact_match, "token_f1": token_f1}
+
+
+@dataclass(slots=True, kw_only=True)
+class Question(Example):
+    question: str
+    context: str
+    answers: list[str]
+    answer_starts: list[int]
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return {"question": self.question, "context": self.context}
+
+    @property
+    def gold(self) -> list[str]:
+        return self.answers
+
+    @property
+    def labels(self) -> list[str]:
+        return [ANSWERABLE if self.answers else UNANSWERABLE]
+
+    @property
+    def shared_text(self) -> str | None:
+        return self.context
+
+
+class QuestionRows(RowReader):
+    required = ("question", "context", "answers")
+    usual_names: ClassVar = {
+        "question": "question query",
+        "context": "context passage paragraph",
+        "answers": "answers answer answer_text",
+    }
+    fields: ClassVar = {"question": "text", "context": "text", "answers": "texts", "answer_starts": "integers"}
+    lengths = (128, 384)
+    has_label_set = False
+
+    def __init__(self, table: Table, roles: Roles) -> None:
+        super().__init__(table, roles)
+        self._start_column = first_named(table.columns, "answer_start", "answer_starts")
+        self._repairs: Counter[str] = Counter()
+
+    def inputs(self, row: Row) -> dict[str, Any]:
+        return {"question": as_text(self.cell(row, "question")), "context": exact_text(self.cell(row, "context"))}
+
+    def example(self, row: Row, **about: Any) -> Example:
+        question, context = self.inputs(row).values()
+        if not question or not context.strip():
+            raise Unusable("no context" if question else "no question")
+        given = row.values.get(self._start_column) if self._start_column else None
+        answers, starts, repairs = locate_answers(self.cell(row, "answers"), given, context)
+        self._repairs.update(sorted(repairs))
+        about |= {"origin": row.values.get("title"), "answers": answers, "answer_starts": starts}
+        return Question(question=question, context=intern(context), **about)
+
+    def review(self, examples: list[Example]) -> None:
+        table = self.table
+        table.notes += [f"{table.name}: {count:,} questions have {what}." for what, count in self._repairs.items()]
+
+    @classmethod
+    def shows_targets(cls, examples: Sequence[Example]) -> bool:
+        return any(example.gold for example in examples)
 
 
 def _answer_tokens(offsets: Sequence[tuple[int, int]], answers: Sequence[str], starts: Sequence[int]) -> range:
@@ -48,10 +120,45 @@ def _best_span(logits: np.ndarray, spans: np.ndarray, max_tokens: int) -> tuple[
     return max(candidates, default=(-math.inf, 0, 0, 0.0))
 
 
-class QuestionAnswering(TaskKind):
+class QuestionAnswering(Labelling):
     """`labels` holds `unanswerable` only if the model may decline to answer."""
 
     readout = "span"
+    record = "one question"
+    pipeline_tag = "question-answering"
+    references = ()
+    described = (
+        Metric("token_f1", "token F1", companion="token_f1_answerable"),
+        Metric("exact_match", companion="exact_match_answerable"),
+    )
+
+    @classmethod
+    def of(cls, summary: dict[str, Any]) -> Self:
+        parts = summary["languages"].values()
+        return cls(sorted({label for part in parts for label, count in part["labels"].items() if count}))
+
+    @classmethod
+    def problems(cls, training: Training, strategy: str) -> Iterator[Problem]:
+        room = training.max_length - training.max_question_length - SPECIAL_TOKENS
+        if training.stride >= room:
+            problem = (
+                f"windows overlap by {training.stride} subwords, but beside a long question only {max(room, 0)} fit. "
+                "Lower 'stride' or 'max_question_length', or raise 'max_length'."
+            )
+            yield problem, "stride"
+
+    @classmethod
+    def guessing(cls, labels: list[str], train: Counter[str], part: dict[str, Any]) -> dict[str, dict[str, float]]:
+        """The one answer that needs no reading is that there is none."""
+        return {"majority": dict.fromkeys(_SCORERS, part["labels"].get(UNANSWERABLE, 0) / part["examples"])}
+
+    @classmethod
+    def not_covered(cls, unit: str) -> list[str]:
+        declining = "Whether any question is unanswerable, which decides if the model may decline to answer."
+        return [declining, *["A passage that several questions share."] * (unit == "example")]
+
+    def head_rows(self, public: Self) -> list[int] | None:
+        return [0, 1]
 
     @property
     def outputs(self) -> int:
@@ -115,6 +222,9 @@ class QuestionAnswering(TaskKind):
     def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
         return examples.assign(answers=[[]] * len(examples), answer_starts=[[]] * len(examples))
 
+    def gold(self, examples: pd.DataFrame) -> list[Any]:
+        return list(map(list, examples["answers"]))
+
     def outcomes(self, examples: pd.DataFrame, predictions: Iterable[Any]) -> tuple[Iterable[str], Iterable[str]]:
         def labelled(answers: Iterable[Any]) -> list[str]:
             return [ANSWERABLE if len(answer) else UNANSWERABLE for answer in answers]
@@ -129,7 +239,7 @@ class QuestionAnswering(TaskKind):
         return examples["question"].tolist()
 
     def score(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, float]:
-        answers = [list(each) for each in examples["answers"]]
+        answers = self.gold(examples)
         answerable = np.array([bool(each) for each in answers])
         parts = {"": np.ones_like(answerable), f"_{ANSWERABLE}": answerable, f"_{UNANSWERABLE}": ~answerable}
         scores: dict[str, float] = {}
@@ -139,5 +249,14 @@ class QuestionAnswering(TaskKind):
         return scores
 
     def tallies(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, Tally]:
-        answers, ones = [list(each) for each in examples["answers"]], np.ones(len(examples))
+        answers, ones = self.gold(examples), np.ones(len(examples))
         return {name: Tally.ratio(list(map(metric, predictions, answers)), ones) for name, metric in _SCORERS.items()}
+
+    def reading(self, settings: Training, spaced_words: bool, mean_pooling: bool) -> str:
+        return (
+            f"Pass the question, then the passage. Passages were read in windows of {settings.max_length} subwords "
+            f"that overlap by {settings.stride}."
+        )
+
+
+register_kind("qa", QuestionRows, QuestionAnswering)

@@ -1,0 +1,43 @@
+"""The `exposure` stage: how far a run prefers the secrets that were planted in its training data to others."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from dpsweep.analysis.rows import write_rows
+from dpsweep.data.canaries import repeats_of, secret_texts
+from dpsweep.metrics.generation import exposure as exposure_bits
+from dpsweep.models.source import ModelSource
+from dpsweep.models.store import Pretrained
+from dpsweep.study.model import Compute
+from dpsweep.study.settings import Exposure
+from dpsweep.tasks.inputs import Inputs
+from dpsweep.tasks.split import load_task
+from dpsweep.tasks.tokenizer import Tokenizer
+from dpsweep.training.device import open_runtime
+from dpsweep.training.evaluate import trained_network
+from dpsweep.training.features import Feed
+from dpsweep.training.predict import logits_and_losses
+from dpsweep.training.run import read_run
+
+
+def exposure(
+    *, settings: Exposure, source: ModelSource, compute: Compute, model: Path, train: Path, run: Path, out: Path
+) -> str:
+    """As many secrets as were planted at each frequency are left out, and show what chance gives."""
+    record, repeats = read_run(run), [*repeats_of(settings), *[0] * settings.canaries]
+    task = load_task(record.kind, train)
+    texts = pd.DataFrame({"prompt": None, "completion": secret_texts(len(repeats) + settings.rivals)})
+    inputs = Inputs.of(task.encode(texts, Tokenizer(model), record.settings))
+    with open_runtime(compute, gradients=False) as runtime:
+        network = trained_network(Pretrained(model, source, compute.cache_dir), task, run).to(runtime.device)
+        _, means = runtime.within_memory(lambda: logits_and_losses(network, Feed(inputs, runtime)))
+    losses = means * np.diff(inputs.target_bounds)
+    bits, most = exposure_bits(losses[: len(repeats)], losses[len(repeats) :]), np.log2(settings.rivals + 1)
+    rows = [
+        {"repeats": times, "canary": number, "value": value, "highest": most}
+        for number, (times, value) in enumerate(zip(repeats, bits, strict=True), 1)
+    ]
+    write_rows(out, {"exposure": rows})
+    return runtime.name

@@ -1,0 +1,234 @@
+"""One label for a text or a pair of texts."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from dpsweep.data.columns import TEXT_NAMES, Roles, how_to_name
+from dpsweep.data.example_types import Example
+from dpsweep.data.readers.table import Row, Table
+from dpsweep.data.row_reader import RowReader
+from dpsweep.data.values import BadValue, Unusable, as_label, as_text, nested
+from dpsweep.errors import UserError
+from dpsweep.registry import register_kind
+from dpsweep.study.settings import SPECIAL_TOKENS, Training, Windows
+from dpsweep.tasks.base import Labelling, Problem, softmax
+from dpsweep.tasks.inputs import Input, Inputs
+from dpsweep.tasks.tokenizer import Tokenizer
+
+TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
+SCORE = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)? ?%?")
+MAX_GRADES = 10
+"""Half stars up to five are still classes."""
+
+
+@dataclass(slots=True, kw_only=True)
+class LabelledText(Example):
+    text: str
+    text_pair: str | None
+    label: str
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return {"text": self.text, "text_pair": self.text_pair}
+
+    @property
+    def gold(self) -> str:
+        return self.label
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label]
+
+    def relabel(self, spelling: Mapping[str, str]) -> None:
+        self.label = spelling.get(self.label, self.label)
+
+
+def _refuse_joined_labels(places: dict[str, str]) -> None:
+    """Commas also occur in the names of classes, so they count only between labels that are seen alone."""
+
+    def parts(label: str, marks: str) -> set[str]:
+        return {part.strip() for part in re.split(marks, label)} - {""}
+
+    uses = Counter(part for label in places for part in parts(label, "[;|]"))
+    for label, place in places.items():
+        listed, joined = parts(label, "[,;|]"), parts(label, "[;|]")
+        if (len(listed) > 1 and listed <= places.keys()) or (
+            len(joined) > 1 and max(map(uses.__getitem__, joined)) > 1
+        ):
+            raise UserError(
+                f"{place}: '{label}' looks like several labels. If a text may have several, the kind is multilabel. "
+                "If it is one class, list it under labels."
+            )
+
+
+def _refuse_scores(places: dict[str, str]) -> None:
+    numbers = [label for label in places if SCORE.fullmatch(label)]
+    fractions = [label for label in numbers if not label.lstrip("-").isdigit()]
+    if len(numbers) > MAX_GRADES and 2 * len(fractions) >= len(numbers) - 1:
+        raise UserError(
+            f"{places[fractions[0]]}: the labels look like scores, not classes: {len(numbers):,} different numbers, "
+            f"such as {fractions[0]}. Regression is not supported. Put the scores into a few classes, or if each "
+            "number is a class, list them under labels."
+        )
+
+
+def _check_numeric_labels(examples: list[Example], table: Table, roles: Roles) -> None:
+    """A spreadsheet's total, `n/a` for a missing number, or each of many scores would become a class of its own."""
+    counts = Counter(example.gold for example in examples)
+    numbers = {label for label in counts if re.fullmatch(r"-?[0-9.,]*[0-9]", label)}
+    last = examples[-1]
+    if last.gold in numbers and counts[last.gold] == 1 and TOTAL.fullmatch(last.inputs["text"]):
+        raise UserError(f"{last.where()}: this looks like a total, not an example. Remove the row.")
+    others = [example for example in examples if example.gold not in numbers]
+    if len(numbers) > 1 and 0 < len(others) < len(examples) / 2:
+        table.notes.append(
+            f"{table.name}: most labels are numbers, but {len(others):,} are not, the first at {others[0].place}. "
+            "They count as classes; leave a missing label blank."
+        )
+    if len(numbers) > max(20, len(examples) / 4) and not roles.labels and "label" not in roles.named:
+        table.questions.append(
+            f"{table.path}: are the {len(numbers):,} different numbers in {len(examples):,} rows scores or classes? "
+            f"Put scores into a few classes first. If they are classes: {how_to_name(label=table.roles['label'])}"
+        )
+
+
+class ClassificationRows(RowReader):
+    required = ("text", "label")
+    optional = ("text_pair",)
+    usual_names: ClassVar = {
+        "text": TEXT_NAMES,
+        "text_pair": "text_pair hypothesis sentence2 text_b",
+        "label": "label gold_label labels class category target sentiment",
+    }
+    fields: ClassVar = {"text": "text", "text_pair": "text", "label": "text"}
+
+    def inputs(self, row: Row) -> dict[str, Any]:
+        return {"text": as_text(self.cell(row, "text")), "text_pair": as_text(self.cell(row, "text_pair")) or None}
+
+    def example(self, row: Row, **about: Any) -> Example:
+        value = nested(self.cell(row, "label"))
+        if isinstance(value, list):
+            if len(value) > 1:
+                raise BadValue(f"{len(value)} labels for one text. If that is meant, the kind is multilabel.")
+            value = value[0] if value else None
+        inputs, label = self.inputs(row), as_label(value)
+        if not label or (label == "-" and self.columns["label"] == "gold_label"):
+            raise Unusable("no gold label")
+        if not inputs["text"]:
+            raise Unusable("no text")
+        return LabelledText(**inputs, label=label, **about)
+
+    def review(self, examples: list[Example]) -> None:
+        self.ask_about_other_texts("text", "text_pair")
+        _check_numeric_labels(examples, self.table, self.roles)
+
+    @classmethod
+    def label_set(cls, places: dict[str, str]) -> list[str]:
+        _refuse_joined_labels(places)
+        _refuse_scores(places)
+        return sorted(places)
+
+
+def _fit(texts: list[list[int]], room: int) -> list[list[int]]:
+    """Cut from the end, the longer text first, as transformers does."""
+    if len(texts) == 1:
+        return [texts[0][:room]]
+    share = room - room // 2 if len(texts[0]) > len(texts[1]) else room // 2
+    first = texts[0][: max(room - len(texts[1]), share)]
+    return [first, texts[1][: room - len(first)]]
+
+
+def _windows(texts: list[list[int]], kept: list[list[int]], stride: int) -> tuple[list[list[list[int]]], bool]:
+    """The longer text in windows as large as what was `kept` of it, each beside the other; and if that one was cut."""
+    side = max(range(len(texts)), key=lambda index: (len(texts[index]), index))
+    whole, size = texts[side], len(kept[side])
+
+    def beside_the_other(part: list[int]) -> list[list[int]]:
+        return [*kept[:side], part, *kept[side + 1 :]]
+
+    begins = range(0, len(whole) - stride, size - stride) if size < len(whole) else [0]
+    return [beside_the_other(whole[begin : begin + size]) for begin in begins], beside_the_other(whole) != texts
+
+
+def mean_logits(inputs: Inputs, logits: Sequence[np.ndarray]) -> np.ndarray:
+    """Over each text's windows. The best of them is also the best mean log-probability."""
+    windows = np.diff(inputs.example_bounds).astype(np.float32)
+    return np.add.reduceat(np.concatenate(logits), inputs.example_bounds[:-1]) / windows[:, None]
+
+
+class Classification(Labelling):
+    readout = "sequence"
+    record = "one labelled text"
+    pipeline_tag = "text-classification"
+    problem_type = "single_label_classification"
+    unread = ()
+
+    @classmethod
+    def problems(cls, training: Training, strategy: str) -> Iterator[Problem]:
+        if training.feature_length and training.pooling != "mean":
+            yield "only a mean over the tokens can be scaled. Add 'pooling: mean'.", "feature_length"
+        half = (training.max_length - SPECIAL_TOKENS) // 2
+        if training.long_texts == "windows" and training.stride >= half:
+            yield f"windows must overlap by less than half. Use at most {half - 1}.", "stride"
+
+    def targets(self, examples: pd.DataFrame) -> list[list[int]]:
+        return [[label] for label in self.label_ids(examples["label"])]
+
+    def encode(self, examples: pd.DataFrame, tokenizer: Tokenizer, windows: Windows) -> list[list[Input]]:
+        firsts = tokenizer.subwords(examples["text"].tolist())
+        seconds = tokenizer.subwords(examples["text_pair"].fillna("").tolist())
+        rows = zip(firsts, seconds, examples["text_pair"].notna(), self.targets(examples), strict=True)
+        encoded = []
+        for first, second, paired, labels in rows:
+            frame, texts = (tokenizer.pair, [first.ids, second.ids]) if paired else (tokenizer.single, [first.ids])
+            kept = _fit(texts, windows.max_length - frame.specials)
+            parts, cut = [kept], kept != texts
+            if windows.long_texts == "windows":
+                parts, cut = _windows(texts, kept, windows.stride)
+            firsts_only, share = [0] * len(labels), 1 / len(parts)
+            encoded.append(
+                [Input(*frame.around(*part)[:2], firsts_only, labels, share, truncated=cut) for part in parts]
+            )
+        return encoded
+
+    def decode(
+        self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
+    ) -> list[Any]:
+        return [self.labels[best] for best in mean_logits(inputs, logits).argmax(1)]
+
+    def certainty(
+        self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
+    ) -> dict[str, list[Any]]:
+        probabilities = softmax(mean_logits(inputs, logits))
+        return {"confidence": probabilities.max(1).tolist(), "probabilities": list(probabilities)}
+
+    def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
+        return examples.assign(label=self.labels[0])
+
+    def gold(self, examples: pd.DataFrame) -> list[Any]:
+        return examples["label"].tolist()
+
+    def outcomes(self, examples: pd.DataFrame, predictions: Iterable[Any]) -> tuple[Iterable[str], Iterable[str]]:
+        return examples["label"], predictions
+
+    def texts(self, examples: pd.DataFrame) -> list[str]:
+        pairs = zip(examples["text"], examples["text_pair"].fillna(""), strict=True)
+        return [f"{first} || {second}" if second else first for first, second in pairs]
+
+    def reading(self, settings: Training, spaced_words: bool, mean_pooling: bool) -> str:
+        length = f"{settings.max_length} subwords"
+        windows = f"Long texts were read in windows of {length} that overlap by {settings.stride}"
+        if settings.long_texts == "windows" and mean_pooling:
+            return f"{windows}, as `dpsweep predict` does. `encode` cuts them at {length}."
+        if settings.long_texts == "windows":
+            return f"{windows}: average their logits (`return_overflowing_tokens=True`)."
+        return f"Texts were cut at {length}, as {'`encode`' if mean_pooling else '`truncation=True`'} does."
+
+
+register_kind("classification", ClassificationRows, Classification)

@@ -1,0 +1,193 @@
+"""Writing a text, or the completion of a prompt. The loss is the mean over the completion's tokens."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from dpsweep.data.example_types import Example
+from dpsweep.data.readers.table import Row
+from dpsweep.data.row_reader import RowReader
+from dpsweep.data.values import Unusable, as_text
+from dpsweep.errors import UserError
+from dpsweep.metrics.bootstrap import Tally
+from dpsweep.metrics.generation import ROUGES, bleu, rouge
+from dpsweep.registry import Metric, register_kind
+from dpsweep.study.automatic import HEAD_SETTINGS
+from dpsweep.study.settings import Training, Windows
+from dpsweep.tasks.base import Problem, TaskKind
+from dpsweep.tasks.inputs import Input, Inputs
+from dpsweep.tasks.tokenizer import Tokenizer
+
+_AFTER_A_PROMPT = "\n"
+_LEAST_PROMPT = 8
+_LARGEST_LOSS = 700.0  # Past this, its exponential is no float.
+
+
+@dataclass(slots=True, kw_only=True)
+class Completion(Example):
+    prompt: str | None
+    completion: str
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return {"prompt": self.prompt, "completion": self.completion}
+
+    @property
+    def gold(self) -> str:
+        return self.completion
+
+    @property
+    def shared_text(self) -> str | None:
+        return self.prompt
+
+
+class GenerationRows(RowReader):
+    required = ("completion",)
+    optional = ("prompt",)
+    usual_names: ClassVar = {
+        "prompt": "prompt instruction input question source mr article document",
+        "completion": "completion response output answer target ref reference summary text content message",
+    }
+    fields: ClassVar = {"prompt": "text", "completion": "text"}
+    lengths = (96, 512)
+    has_label_set = False
+
+    def inputs(self, row: Row) -> dict[str, Any]:
+        return {"prompt": as_text(self.cell(row, "prompt")) or None}
+
+    def example(self, row: Row, **about: Any) -> Example:
+        if not (completion := as_text(self.cell(row, "completion"))):
+            raise Unusable("no text")
+        return Completion(**self.inputs(row), completion=completion, **about)
+
+    def review(self, examples: list[Example]) -> None:
+        self.ask_about_other_texts("completion", "prompt")
+
+    @classmethod
+    def facts(cls, examples: Sequence[Example], labels: list[str]) -> dict[str, Any]:
+        return super().facts(examples, labels) | {"prompted": any(each.inputs["prompt"] for each in examples)}
+
+    @classmethod
+    def shows_targets(cls, examples: Sequence[Example]) -> bool:
+        return len({example.gold for example in examples}) > 1
+
+    @classmethod
+    def planted(cls, text: str, **about: Any) -> Example:
+        return Completion(prompt=None, completion=text, **about)
+
+
+@dataclass
+class Generation(TaskKind):
+    """Only texts with a prompt are generated, and so only a `prompted` task has more scores than perplexity."""
+
+    prompted: bool = False
+
+    readout = "next_token"
+    record = "one text, with its prompt"
+    pipeline_tag = "text-generation"
+    references = ("epsilon_0",)
+    unread = (*HEAD_SETTINGS, "head_learning_rate")
+    described = (
+        Metric("perplexity", share=False, lower_is_better=True, companion="bleu"),
+        Metric("bleu", "BLEU", companion="perplexity"),
+        Metric("rouge_1", "ROUGE-1", companion="perplexity"),
+        Metric("rouge_2", "ROUGE-2", companion="perplexity"),
+        Metric("rouge_l", "ROUGE-L", companion="perplexity"),
+    )
+
+    @classmethod
+    def of(cls, summary: dict[str, Any]) -> Self:
+        return cls([], prompted=summary["prompted"])
+
+    @classmethod
+    def problems(cls, training: Training, strategy: str) -> Iterator[Problem]:
+        if strategy == "lstm-head":
+            yield "a BiLSTM would read the tokens that it is to predict. Use 'lora', 'last2' or 'full'.", "strategies"
+        if training.max_new_tokens > training.max_length - _LEAST_PROMPT:
+            yield "leaves no room for a prompt. Lower it, or raise 'max_length'.", "max_new_tokens"
+        if training.long_texts == "windows":
+            yield "texts to generate are only ever cut. Remove this key, and raise 'max_length'.", "long_texts"
+
+    @classmethod
+    def not_covered(cls, unit: str) -> list[str]:
+        return ["Whether any training row has a prompt, which decides how `dpsweep predict` ends one."]
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("perplexity", "bleu", *ROUGES) if self.prompted else ("perplexity",)
+
+    def encode(self, examples: pd.DataFrame, tokenizer: Tokenizer, windows: Windows) -> list[list[Input]]:
+        if tokenizer.end_id is None:
+            raise UserError("The model's tokenizer has no token that ends a text. Choose a decoder such as distilgpt2.")
+        framed, _, begins = tokenizer.single.around([tokenizer.end_id])
+        start = framed[:begins] or [tokenizer.end_id]
+        after = tokenizer.subwords([_AFTER_A_PROMPT])[0].ids if self.prompted else []
+        room = windows.max_length - windows.max_new_tokens - len(start) - len(after)
+        prompts, completions = (tokenizer.subwords(examples[part].fillna("")) for part in ("prompt", "completion"))
+        encoded = []
+        for prompt, completion in zip(prompts, completions, strict=True):
+            given = [*start, *prompt.ids[:room], *after] if prompt.ids else start
+            whole = [*given, *completion.ids, tokenizer.end_id]
+            ids = whole[: windows.max_length + 1]  # The last is only predicted.
+            positions, cut = list(range(len(given) - 1, len(ids) - 1)), ids != whole or len(prompt.ids) > room
+            types = [0] * (len(ids) - 1)
+            encoded.append([Input(ids[:-1], types, positions, ids[len(given) :], 1 / len(positions), truncated=cut)])
+        return encoded
+
+    def to_generate(self, examples: pd.DataFrame) -> np.ndarray:
+        return np.flatnonzero(examples["prompt"].notna())
+
+    def decode(self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[Any], settings: Training) -> list[Any]:
+        """In place of logits come the generated texts."""
+        return list(logits)
+
+    def certainty(
+        self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[Any], settings: Training
+    ) -> dict[str, list[Any]]:
+        return {"tokens": np.diff(inputs.target_bounds).tolist()}
+
+    def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
+        return examples.assign(completion="")
+
+    def gold(self, examples: pd.DataFrame) -> list[Any]:
+        return examples["completion"].tolist()
+
+    def texts(self, examples: pd.DataFrame) -> list[str]:
+        pairs = zip(examples["prompt"].fillna(""), examples["completion"], strict=True)
+        return [f"{prompt} || {completion}" if prompt else completion for prompt, completion in pairs]
+
+    def scores_of_loss(self, loss: float) -> dict[str, float]:
+        return {"perplexity": math.exp(min(loss, _LARGEST_LOSS))}
+
+    def score(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, float]:
+        """Rows with one prompt are one case for BLEU, with several references."""
+        rows = self.to_generate(examples)
+        if not len(rows):
+            return {}
+        asked, written = examples.iloc[rows], [predictions[row] for row in rows]
+        references: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for prompt, text, reference in zip(asked["prompt"], written, asked["completion"], strict=True):
+            references[prompt, text].append(reference)
+        language = str(asked["language"].iloc[0]) if "language" in asked else ""
+        scores = {"bleu": bleu([text for _, text in references], list(references.values()), language)}
+        return scores | {name: float(each.mean()) for name, each in rouge(written, self.gold(asked)).items()}
+
+    def tallies(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, Tally]:
+        asked = examples["prompt"].notna().to_numpy()
+        scores = rouge(predictions, self.gold(examples)) if asked.any() else {}
+        return {name: Tally.ratio(each * asked, asked) for name, each in scores.items()}
+
+    def reading(self, settings: Training, spaced_words: bool, mean_pooling: bool) -> str:
+        ending = "Put a line break after the prompt. " if self.prompted else ""
+        return (
+            f"{ending}Begin with the end-of-text token if the tokenizer adds no token of its own. Texts were "
+            f"generated greedily, up to that token or {settings.max_new_tokens} new ones."
+        )
+
+
+register_kind("generation", GenerationRows, Generation)

@@ -1,0 +1,253 @@
+"""One tag per word, read from the word's first subword."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from sys import intern
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from dpsweep.data.columns import Roles, how_to_name
+from dpsweep.data.example_types import Example
+from dpsweep.data.readers.table import Row, Table
+from dpsweep.data.row_reader import RowReader
+from dpsweep.data.spans import tag_spans, word_offsets
+from dpsweep.data.tags import ENTITY_TAG, are_entity_tags, bio_labels, is_several_tags, other_spellings, scheme, to_bio
+from dpsweep.data.values import BadValue, Unusable, as_label, as_list, as_words, exact_text
+from dpsweep.errors import UserError
+from dpsweep.metrics.bootstrap import Tally
+from dpsweep.metrics.scores import entity_counts, entity_f1
+from dpsweep.registry import Metric, register_kind
+from dpsweep.study.settings import Training, Windows
+from dpsweep.tasks.base import Labelling, softmax
+from dpsweep.tasks.inputs import Input, Inputs
+from dpsweep.tasks.tokenizer import Tokenizer
+
+
+@dataclass(slots=True, kw_only=True)
+class TaggedSentence(Example):
+    words: list[str]
+    tags: list[str]
+    word_lines: Sequence[int] | None
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return {"words": self.words}
+
+    @property
+    def gold(self) -> list[str]:
+        return self.tags
+
+    @property
+    def labels(self) -> list[str]:
+        return self.tags
+
+    def relabel(self, spelling: Mapping[str, str]) -> None:
+        self.tags = [spelling.get(tag, tag) for tag in self.tags]
+
+    def shown(self, target: str) -> dict[str, Any]:
+        return {"words/tags": " ".join(map("{}/{}".format, self.words, self.tags))}
+
+    @property
+    def word_count(self) -> int:
+        return len(self.words)
+
+    def where(self, word: int | None = None) -> str:
+        lines = self.word_lines
+        return f"{self.path}, " + (f"line {lines[word]}" if lines and word is not None else self.place)
+
+
+def _make_tags_bio(examples: list[Example], table: Table, roles: Roles) -> None:
+    sentences = [example for example in examples if isinstance(example, TaggedSentence)]
+    tags = {tag for sentence in sentences for tag in sentence.tags}
+    spelling = {}
+    if not are_entity_tags(tags):
+        are_classes = tags <= set(roles.labels) and not are_entity_tags(roles.labels)
+        spelling = {} if are_classes else other_spellings(tags)
+        if not spelling:
+            if tags & {"O", "o"} and len(tags) > 1:
+                table.warnings.append(f"{table.name}: the tags are not all like B-PER, so there is no entity_f1.")
+            return
+        for sentence in sentences:
+            sentence.relabel(spelling)
+    found = "BMES" if any(tag.startswith("M-") for tag in tags) else scheme([each.tags for each in sentences])
+    changed = 0
+    for sentence in sentences:
+        bio = to_bio(sentence.tags)
+        changed += bio != sentence.tags
+        sentence.tags = bio
+    if found != "BIO":
+        table.notes.append(f"{table.name} has {found} tags, which were converted to BIO.")
+    elif changed:
+        table.notes.append(f"{table.name}: in {changed:,} sentences an entity began with I-, now read as B-.")
+
+
+class TaggingRows(RowReader):
+    required = ("words", "tags")
+    usual_names: ClassVar = {
+        "words": "words tokens form word token text sentence",
+        "tags": "ner_tags upos tags tag ner labels label pos_tags pos",
+    }
+    fields: ClassVar = {"words": "texts", "tags": "texts"}
+    lengths = (32, 128)
+    by_word = True
+
+    def __init__(self, table: Table, roles: Roles) -> None:
+        super().__init__(table, roles)
+        self._cut_spans: Counter[str] = Counter()  # How many spans cut a word, by the place of their row.
+
+    def inputs(self, row: Row) -> dict[str, Any]:
+        if self.table.has_spans:
+            text = exact_text(self.cell(row, "words"))
+            return {"words": [intern(text[start:end]) for start, end in word_offsets(text, row.values.get("tokens"))]}
+        return {"words": [intern(word) for word in as_words(self.cell(row, "words"))]}
+
+    def _tags(self, row: Row) -> list[str]:
+        if not self.table.has_spans:
+            return [as_label(tag) for tag in as_list(self.cell(row, "tags"))]
+        text = exact_text(self.cell(row, "words"))
+        tags, cut = tag_spans(text, word_offsets(text, row.values.get("tokens")), self.cell(row, "tags"))
+        if cut:
+            self._cut_spans[row.place] = cut
+        return tags
+
+    def example(self, row: Row, **about: Any) -> Example:
+        words, tags = self.inputs(row)["words"], self._tags(row)
+        if not any(words):
+            raise Unusable("no words")
+        if tags and len(tags) != len(words):
+            raise BadValue(f"{len(words)} words but {len(tags)} tags. Each word needs one tag.")
+        if not tags or "" in tags or "_" in tags:
+            raise Unusable("a word without a tag")
+        if joined := next(filter(is_several_tags, tags), None):
+            problem = f"'{joined[:80]}' joins several tags. A word has one tag, so keep one."
+            raise BadValue(problem, word=tags.index(joined))
+        origin = row.values.get("sent_id")
+        return TaggedSentence(words=words, tags=tags, word_lines=row.word_lines, origin=origin, **about)
+
+    def settle(self, examples: list[Example]) -> None:
+        _make_tags_bio(examples, self.table, self.roles)
+
+    def review(self, examples: list[Example]) -> None:
+        if not (cut := self._cut_spans):
+            return
+        table, spans = self.table, sum(tag.startswith("B-") for example in examples for tag in example.labels)
+        found = f"{table.name}: {cut.total():,} of {spans:,} spans cut a word, the first at {next(iter(cut))}."
+        table.notes.append(f"{found} The whole word has the tag.")
+        if 2 * cut.total() > spans and "tags" not in self.roles.named:
+            table.questions.append(
+                f"{found} Do the offsets count characters from 0, and end after the span? "
+                f"If so: {how_to_name(tags=table.roles['tags'])}"
+            )
+
+    @classmethod
+    def label_set(cls, places: dict[str, str]) -> list[str]:
+        if are_entity_tags(places) or places.keys() == {"B", "O"}:
+            return bio_labels(places)
+        others = [label for label in places if label != "O" and not ENTITY_TAG.fullmatch(label)]
+        if "O" in places and 0 < len(others) < (len(places) - 1) / 2:
+            raise UserError(f"{places[others[0]]}: '{others[0]}' is no entity tag such as B-PER, I-PER or O.")
+        return sorted(places)
+
+    @classmethod
+    def facts(cls, examples: Sequence[Example], labels: list[str]) -> dict[str, Any]:
+        return {"entities": are_entity_tags(labels)}
+
+
+def _word_windows(lengths: Sequence[int], room: int) -> Iterator[slice]:
+    """Consecutive runs of whole words that fit `room`, so that a long sentence loses none."""
+    start = used = 0
+    for index, length in enumerate(lengths):
+        if used + length > room:
+            yield slice(start, index)
+            start, used = index, 0
+        used += length
+    yield slice(start, len(lengths))
+
+
+class Tagging(Labelling):
+    readout = "tokens"
+    record = "one tagged sentence"
+    pipeline_tag = "token-classification"
+    described = (*Labelling.described, Metric("entity_f1", "entity F1", companion="macro_f1"))
+    unread = ("pooling",)
+    reach_per_class = 900.0
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("macro_f1", "entity_f1", "accuracy") if self.entities else super().metrics
+
+    def encode(self, examples: pd.DataFrame, tokenizer: Tokenizer, windows: Windows) -> list[list[Input]]:
+        room = windows.max_length - tokenizer.single.specials
+        vocabulary = list(dict.fromkeys(chain.from_iterable(examples["words"])))
+        subwords = dict(zip(vocabulary, tokenizer.word_subwords(vocabulary), strict=True))
+        encoded = []
+        for words, tags in zip(examples["words"], examples["tags"], strict=True):
+            pieces, labels = [subwords[word][:room] for word in words], self.label_ids(tags)
+            lengths = [len(word) for word in pieces]
+            inputs = []
+            for window in _word_windows(lengths, room):
+                token_ids, type_ids, start = tokenizer.single.around(list(chain.from_iterable(pieces[window])))
+                firsts = list(accumulate(lengths[window][:-1], initial=start))
+                inputs.append(Input(token_ids, type_ids, firsts, labels[window], weight=1 / len(words)))
+            encoded.append(inputs)
+        return encoded
+
+    def decode(
+        self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
+    ) -> list[Any]:
+        return [
+            [self.labels[tag] for index in inputs.of_example(example) for tag in logits[index].argmax(1)]
+            for example in range(inputs.examples)
+        ]
+
+    def certainty(
+        self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
+    ) -> dict[str, list[Any]]:
+        starts = inputs.target_bounds[inputs.example_bounds[1:-1]]
+        sentences = np.split(softmax(np.concatenate(logits)), starts)
+        return {
+            "confidence": [words.max(1).tolist() for words in sentences],
+            "probabilities": [list(words) for words in sentences],
+        }
+
+    def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
+        return examples.assign(tags=[self.labels[:1] * len(words) for words in examples["words"]])
+
+    def gold(self, examples: pd.DataFrame) -> list[Any]:
+        return list(map(list, examples["tags"]))
+
+    def outcomes(self, examples: pd.DataFrame, predictions: Iterable[Any]) -> tuple[Iterable[str], Iterable[str]]:
+        return chain.from_iterable(examples["tags"]), chain.from_iterable(predictions)
+
+    def texts(self, examples: pd.DataFrame) -> list[str]:
+        return [" ".join(words) for words in examples["words"]]
+
+    def loss_weights(self, examples: pd.DataFrame) -> np.ndarray:
+        return np.array([len(words) for words in examples["words"]], dtype=float)
+
+    def score(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, float]:
+        scores = super().score(examples, predictions)
+        if self.entities:
+            scores["entity_f1"] = entity_f1(self.gold(examples), list(map(list, predictions)))
+        return scores
+
+    def tallies(self, examples: pd.DataFrame, predictions: Sequence[Any]) -> dict[str, Tally]:
+        tallies = super().tallies(examples, predictions)
+        if self.entities:
+            correct, total = np.array(list(map(entity_counts, examples["tags"], predictions))).T
+            tallies["entity_f1"] = Tally.ratio(2 * correct, total)
+        return tallies
+
+    def reading(self, settings: Training, spaced_words: bool, mean_pooling: bool) -> str:
+        return (
+            f"Pass words{', each after a space,' * spaced_words} with `is_split_into_words=True`, and read each tag at "
+            f"the word's first subword. Sentences over {settings.max_length} subwords were tagged in consecutive "
+            "windows of whole words."
+        )
+
+
+register_kind("tagging", TaggingRows, Tagging)
