@@ -85,6 +85,18 @@ def test_each_job_takes_a_gpu_of_its_own_and_gives_it_back(tmp_path, monkeypatch
         assert third.device.index == 0
 
 
+def test_only_the_first_head_of_a_variant_takes_a_gpu_to_evaluate(tmp_path, model):
+    graph = Graph(*load_study(write_study(tmp_path, model, strategies=["head", "full"], seeds=[1, 2], epsilons=[1, 8])))
+    devices = {job.name: job.local["compute"]["device"] for job in graph.jobs.values() if job.stage == "evaluate"}
+    assert [name for name, device in devices.items() if "head" in name and device != "cpu"] == [
+        "pos_tiny_head_eps1_lr0.01_seed1"
+    ]
+    assert {device for name, device in devices.items() if "full" in name} == {"auto"}
+    cluster = Compute(cluster=Cluster(partition="cpu", gpu_partition="a100"))
+    asked = Resources(cluster, {}, on_cluster=lambda: True).of("evaluate", "{name}", on_cpu=lambda _: True)
+    assert (asked["gpu"](RUN), asked["slurm_partition"](RUN)) == (None, "cpu")
+
+
 @pytest.mark.parametrize("strategy", ["full", "encoder", "last1", "lstm-head"])
 def test_the_estimate_of_trained_weights_is_close(strategy):
     network = case(strategy=strategy, size=128).network

@@ -27,12 +27,6 @@ def family_of(tmp_path_factory):
     return pretrained
 
 
-@pytest.fixture(autouse=True)
-def only_heads_and_adapters_are_narrow(monkeypatch):
-    for module in ("matmul", "terms"):
-        monkeypatch.setattr(f"dpsweep.gradients.{module}.NARROW", 3)
-
-
 def assert_matches_autograd(built, **options):
     reference = record_gradients(built)
     clip_norm = float(reference.norm(dim=1).median())

@@ -23,10 +23,8 @@ READOUTS = ["tokens", "sequence", "span"]
 
 
 @pytest.fixture(autouse=True)
-def only_heads_and_adapters_are_narrow(monkeypatch):
-    """As in a real model. Every layer of a tiny one would be."""
-    for module in ("matmul", "terms"):
-        monkeypatch.setattr(f"dpsweep.gradients.{module}.NARROW", 3)
+def short_inputs_fall_into_several_bands(monkeypatch):
+    monkeypatch.setattr("dpsweep.gradients.segments._PADDING_FOR_A_CALL", 3)
 
 
 def assert_matches_loop(built, groups=None, tolerance=1e-9, **options):
@@ -98,15 +96,19 @@ def test_a_record_of_600_inputs_passes_in_micro_batches_of_bounded_size(monkeypa
 
 
 @pytest.mark.parametrize("lengths", [(5, [3, 2], 3), (30, 9, [4, 12])])
-def test_the_padded_blocks_that_a_gpu_uses(monkeypatch, lengths):
-    monkeypatch.setattr("dpsweep.gradients.segments._UNPADDED_ON", ())
-    assert_matches_loop(case(lengths=lengths))
+@pytest.mark.parametrize("strategy", ["full", "lstm-head"])
+def test_the_fewer_and_larger_calls_that_a_gpu_gets(monkeypatch, lengths, strategy):
+    monkeypatch.setattr("dpsweep.gradients.segments.CALLS_ARE_DEAR", ("cpu", "cuda"))
+    assert_matches_loop(case(strategy=strategy, lengths=lengths))
 
 
 @pytest.mark.skipif(tiny.DEVICE.type != "cpu", reason="oneDNN is the CPU's path")
 @pytest.mark.parametrize("strategy", ["full", "lstm-head"])
 def test_float32_through_onednn(monkeypatch, strategy):
     monkeypatch.setattr(matmul, "_WORTH_A_KERNEL", 0)
+    monkeypatch.setattr(matmul, "_NARROW", 3)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    monkeypatch.setattr(matmul, "_onednn_pays", matmul._onednn_pays.__wrapped__)
     assert_matches_loop(case(strategy=strategy, dtype=torch.float32), tolerance=1e-5)
 
 

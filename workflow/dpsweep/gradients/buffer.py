@@ -21,7 +21,7 @@ class GradientBuffer:
         return self._views[parameter]
 
     def add(self, term: Term) -> None:
-        term.add_to(self.of(term.parameter))
+        term.add_into(self.of)
 
     def norm(self) -> Tensor:
         return long_norm(self.flat)

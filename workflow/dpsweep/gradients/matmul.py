@@ -9,7 +9,7 @@ from torch import Tensor
 # Below this many multiplications, preparing a oneDNN kernel for a new shape costs more than it saves.
 _WORTH_A_KERNEL = 2**20
 # The same holds for a product with a side this short, such as the outputs of a tagging head or a low-rank update.
-NARROW = 32
+_NARROW = 32
 
 
 def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
@@ -17,13 +17,18 @@ def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def _onednn_weight_gradient(left: Tensor, right: Tensor, like: Tensor) -> Tensor:
-    return torch.ops.aten.mkldnn_linear_backward_weights(left.to_mkldnn(), right.to_mkldnn(), like, False)[0]
+    return torch.ops.aten.mkldnn_linear_backward_weights(left.contiguous().to_mkldnn(), right.to_mkldnn(), like, False)[
+        0
+    ]
 
 
 @cache
-def _onednn_works() -> bool:
-    """These operators are private to torch, so they are tried once before they are trusted."""
-    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
+def _onednn_pays() -> bool:
+    """With AVX2 alone, torch's default is as fast, and for a weight's gradient much faster.
+
+    These operators are private to torch, so they are tried once before they are trusted.
+    """
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
         return False
     left, right = torch.arange(12.0).view(4, 3).T, torch.arange(8.0).view(4, 2).T
     try:
@@ -39,10 +44,10 @@ def _suits_onednn(left: Tensor, right: Tensor) -> bool:
         left.is_cpu
         and left.dtype == right.dtype == torch.float32
         and left.numel() * len(right) >= _WORTH_A_KERNEL
-        and min(right.shape) > NARROW
-        and len(left) > NARROW
+        and min(right.shape) > _NARROW
+        and len(left) > _NARROW
         and not torch.is_autocast_enabled("cpu")
-        and _onednn_works()
+        and _onednn_pays()
     )
 
 

@@ -26,8 +26,8 @@ class Tied(Term):
     lookup: Lookup
     outer: Outer
 
-    def squared_norms(self, shared: SharedWork) -> Tensor:
-        apart = self.lookup.squared_norms(shared) + self.outer.squared_norms(shared)
+    def squared_norms(self) -> Tensor:
+        apart = self.lookup.squared_norms() + self.outer.squared_norms()
         return apart + 2 * _across(self.lookup, self.outer).diagonal()
 
     def products(self, other: Self, shared: SharedWork) -> Tensor:

@@ -1,13 +1,18 @@
 """Rows packed end to end, and which consecutive rows belong together."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_UNPADDED_ON = ("cpu",)
+# On a GPU, starting a kernel costs more than padding does.
+CALLS_ARE_DEAR = ("cuda",)
+_PADDING_FOR_A_CALL = 32  # Rows, on a CPU.
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
@@ -23,7 +28,7 @@ class Segments:
 
     def __init__(self, lengths: np.ndarray, device: torch.device) -> None:
         self.lengths = lengths.astype(np.int64)
-        self.device = device
+        self.device, self.calls_are_dear = device, device.type in CALLS_ARE_DEAR
         self.bounds = np.concatenate([[0], np.cumsum(self.lengths)])
         self.count = len(lengths)
         self.rows = int(self.bounds[-1])
@@ -55,6 +60,15 @@ class Segments:
         """[segments, longest]: true where `pad` holds a real row."""
         return self._put(np.arange(self.longest) < self.lengths[:, None])
 
+    @property
+    def ragged(self) -> bool:
+        return self.rows < self.count * self.longest
+
+    @cached_property
+    def _pair_mask(self) -> Tensor:
+        """[segments, longest, longest]: true for two real rows."""
+        return self.mask[:, :, None] & self.mask[:, None, :]
+
     @cached_property
     def _all_rows(self) -> Tensor:
         return torch.arange(self.rows, device=self.device)
@@ -69,20 +83,54 @@ class Segments:
 
     def pad(self, rows: Tensor) -> Tensor:
         """[segments, longest, ...]. Padding repeats the segment's own first row, so a NaN stays in it."""
-        if self.rows < self.count * self.longest:
+        if self.ragged:
             rows = rows.index_select(0, self._source)
         return rows.unflatten(0, (self.count, self.longest))
 
+    def without_padding(self, padded: Tensor) -> Tensor:
+        return padded * self.mask[..., None] if self.ragged else padded
+
+    def pair_sums(self, pairs: Tensor) -> Tensor:
+        """[segments]: the sum of [segments, longest, longest] over real rows. It changes `pairs`."""
+        return (pairs.mul_(self._pair_mask) if self.ragged else pairs).sum((1, 2))
+
     def unpad(self, padded: Tensor) -> Tensor:
         rows = padded.flatten(0, 1)
-        return rows.index_select(0, self._target) if self.rows < len(rows) else rows
+        return rows.index_select(0, self._target) if self.ragged else rows
 
-    def blocks(self, rows: Tensor) -> list[Tensor]:
-        """On a CPU, a view of each segment. On a GPU, where calls cost more than padding, one zero-padded block."""
-        if self.device.type in _UNPADDED_ON:
-            return list(rows.split(self.lengths.tolist()))
-        return [self.pad(rows) * self.mask[..., None]]
+    @cached_property
+    def bands(self) -> list["Band"]:
+        """Runs of segments whose lengths are so alike that padding them costs less than more calls would."""
+        starts, rows, longest = [0], 0, 0
+        for index, length in enumerate(self.lengths.tolist() if not self.calls_are_dear else ()):
+            padded = (index + 1 - starts[-1]) * max(longest, length)
+            if padded - rows - length > _PADDING_FOR_A_CALL:
+                starts.append(index)
+                rows = longest = 0
+            rows, longest = rows + length, max(longest, length)
+        return [
+            Band(slice(start, end), slice(*self.bounds[[start, end]]), Segments(self.lengths[start:end], self.device))
+            for start, end in pairwise([*starts, self.count])
+        ]
+
+    def blocks(self, rows: Tensor) -> Iterator[Tensor]:
+        """Each band's rows, padded as by `pad`."""
+        return (band.segments.pad(rows[band.rows]) for band in self.bands)
 
     def sum(self, rows: Tensor) -> Tensor:
         """[segments, width]: the sum of each segment's rows."""
+        if self.count == 1:
+            return rows.sum(0, keepdim=True)
+        if self.rows == self.count and self.longest == 1:
+            return rows
+        if self.calls_are_dear:  # There, `embedding_bag` would go through a segment's rows in turn.
+            return rows.new_zeros(self.count, rows.shape[1]).index_add(0, self.owner, rows)
         return F.embedding_bag(self._all_rows, rows.contiguous(), self.first, mode="sum")
+
+
+class Band(NamedTuple):
+    """Consecutive `members` of some segments, with their `rows`, as `segments` of their own."""
+
+    members: slice
+    rows: slice
+    segments: Segments

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from dpsweep.errors import UserError
 from dpsweep.gradients.matmul import linear
 from dpsweep.gradients.segments import Segments
-from dpsweep.gradients.terms import Explicit, Lookup, Outer, Term, wide
+from dpsweep.gradients.terms import Explicit, Lookup, Outer, SideBySide, Term, wide
 
 
 @contextmanager
@@ -67,6 +67,19 @@ class Tape:
     def affine(self, weight: Tensor, bias: Tensor | None, x: Tensor, per_input: bool = False) -> Tensor:
         output = linear(x, weight, bias)
         self.note_affine(weight, bias, x, output, per_input)
+        return output
+
+    def side_by_side(self, layers: Sequence[nn.Linear], x: Tensor) -> Tensor:
+        """The outputs of layers of one size on one input, from one product. They are trained or frozen alike."""
+        weights, biases, rows = [each.weight for each in layers], [each.bias for each in layers], self._tokens
+        output = linear(x, *(torch.cat([each.detach() for each in part]) for part in (weights, biases)))
+        if rows is not None:
+
+            def bias_terms(gradient: Tensor) -> Iterator[Term]:
+                return map(Explicit, biases, rows.sum(wide(gradient)).chunk(len(biases), 1))
+
+            self._watch_all(weights, output, lambda gradient: [SideBySide(weights[0], x, gradient, rows, weights)])
+            self._watch_all(biases, output, bias_terms)
         return output
 
     def note_affine(
@@ -153,13 +166,23 @@ class Tape:
             self._watch(bias, output, lambda gradient: Explicit(bias, rows.sum(wide(gradient))))
 
     def _watch(self, parameter: Tensor, output: Tensor, term: Callable[[Tensor], Term]) -> None:
-        if not (parameter.requires_grad and torch.is_grad_enabled()):
+        self._watch_all([parameter], output, lambda gradient: [term(gradient)])
+
+    def _watch_all(
+        self, parameters: Sequence[Tensor], output: Tensor, terms: Callable[[Tensor], Iterable[Term]]
+    ) -> None:
+        if not (torch.is_grad_enabled() and all(parameter.requires_grad for parameter in parameters)):
             return
-        self._used.add(parameter)
+        self._used.update(parameters)
         if not output.requires_grad:
             self._roots.append(output.requires_grad_())
         receivers = self._receivers
-        output.register_hook(lambda gradient: receivers[0](term(gradient)))
+
+        def hand_on(gradient: Tensor) -> None:
+            for term in terms(gradient):
+                receivers[0](term)
+
+        output.register_hook(hand_on)
 
     def backward(self, loss: Tensor, trainable: Mapping[str, Tensor], receive: Callable[[Term], None]) -> None:
         """Pass a term to `receive` for each use of a trainable parameter, as soon as it is known.

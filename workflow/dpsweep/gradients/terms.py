@@ -6,14 +6,14 @@ gradients is one matrix product (Bu et al. 2023, "Differentially private optimiz
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from dpsweep.gradients.matmul import NARROW, add_product, product
+from dpsweep.gradients.matmul import add_product, product
 from dpsweep.gradients.segments import Segments
 
 LONGEST_SUM = 2**16
@@ -32,7 +32,7 @@ def wide(values: Tensor) -> Tensor:
 
 
 class SharedWork:
-    """Remembers the token products of the last input, which query, key and value have in common."""
+    """Remembers the token products of the last input, which the two adapters or directions on it have in common."""
 
     def __init__(self) -> None:
         self._inputs: Tensor | None = None
@@ -49,7 +49,7 @@ class Term(ABC):
     parameter: Tensor
 
     @abstractmethod
-    def squared_norms(self, shared: SharedWork) -> Tensor:
+    def squared_norms(self) -> Tensor:
         """[records]"""
 
     @abstractmethod
@@ -59,6 +59,10 @@ class Term(ABC):
     @abstractmethod
     def add_to(self, total: Tensor, factors: Tensor | None = None) -> None:
         """Add every record's gradient to `total`, each times its factor."""
+
+    def add_into(self, total_of: Callable[[Tensor], Tensor], factors: Tensor | None = None) -> None:
+        """The same, where `total_of` gives each parameter's total."""
+        self.add_to(total_of(self.parameter), factors)
 
     @abstractmethod
     def only(self, records: Tensor) -> Self:
@@ -71,7 +75,7 @@ class Explicit(Term):
 
     gradients: Tensor
 
-    def squared_norms(self, shared: SharedWork) -> Tensor:
+    def squared_norms(self) -> Tensor:
         if self.gradients.shape[1] > LONGEST_SUM:
             return torch.stack([long_norm(row) for row in self.gradients]).square().to(self.gradients.dtype)
         return torch.linalg.vecdot(self.gradients, self.gradients)
@@ -86,21 +90,43 @@ class Explicit(Term):
         return replace(self, gradients=torch.where(records[:, None], self.gradients, 0))
 
 
-def _token_products(rows: Tensor, records: Segments) -> list[Tensor]:
-    """Each token's product with every token of its record, block by block."""
-    blocks = records.blocks(wide(rows))
-    return [product(block, block) if block.ndim == 2 else block @ block.mT for block in blocks]
+@dataclass
+class _Joined(Explicit):
+    """Those of several `parameters`, end to end."""
+
+    parameters: Sequence[Tensor]
+
+    def add_into(self, total_of: Callable[[Tensor], Tensor], factors: Tensor | None = None) -> None:
+        summed = self.gradients.sum(0) if factors is None else factors @ self.gradients
+        totals = [total_of(parameter).view(-1) for parameter in self.parameters]
+        torch._foreach_add_(totals, summed.split([len(total) for total in totals]))
+
+
+def with_small_ones_joined(terms: Sequence[Term]) -> list[Term]:
+    """Biases and norms are many, and each would take several calls."""
+    lots: list[list[Explicit]] = []
+    others, room = list[Term](), 0
+    for term in terms:
+        if not isinstance(term, Explicit) or (size := term.gradients.shape[1]) > LONGEST_SUM:
+            others.append(term)
+            continue
+        if size > room:
+            lots.append([])
+            room = LONGEST_SUM
+        lots[-1].append(term)
+        room -= size
+    for lot in lots:
+        gradients = torch.cat([term.gradients for term in lot], 1)
+        others.append(_Joined(lot[0].parameter, gradients, [term.parameter for term in lot]))
+    return others
 
 
 def _squared_lengths(rows: Tensor) -> Tensor:
     return torch.linalg.vector_norm(wide(rows), dim=1).square_()
 
 
-def _inner_products(left: list[Tensor], right: list[Tensor]) -> Tensor:
-    """[records]: of each record's two matrices."""
-    if left[0].ndim == 3:
-        return (left[0] * right[0]).sum((1, 2))
-    return torch.stack([one.view(-1).dot(other.view(-1)) for one, other in zip(left, right, strict=True)])
+def _joined(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 @dataclass
@@ -123,26 +149,29 @@ class Factored(Term):
 class Outer(Factored):
     """The weight of a linear layer."""
 
-    def squared_norms(self, shared: SharedWork) -> Tensor:
-        records, (outputs, inputs) = self.records, self.parameter.shape
+    def squared_norms(self) -> Tensor:
+        records, outputs, inputs = self.records, self.gradients.shape[1], self.inputs.shape[1]
         if records.longest == 1 and records.rows == records.count:  # Each gradient is one outer product.
             return _squared_lengths(self.gradients) * _squared_lengths(self.inputs)
-        if outputs <= NARROW:  # A call for each record would cost more than the padding does.
-            left, right = records.pad(wide(self.gradients)) * records.mask[..., None], records.pad(wide(self.inputs))
-            if records.longest > outputs:
-                return (left.mT @ right).square_().sum((1, 2))
-            return (left @ left.mT).mul_(right @ right.mT).sum((1, 2))
-        if records.longest * (inputs + outputs) > inputs * outputs:  # Forming the gradients is cheaper.
-            pairs = zip(records.blocks(wide(self.gradients)), records.blocks(wide(self.inputs)), strict=True)
-            return torch.cat([(left.mT @ right).square_().sum((-2, -1)).view(-1) for left, right in pairs])
-        input_products = shared.of(self.inputs, lambda: _token_products(self.inputs, records))
-        return _inner_products(_token_products(self.gradients, records), input_products)
+        squares = []
+        sides = (records.blocks(wide(each)) for each in (self.gradients, self.inputs))
+        for band, left, right in zip(records.bands, *sides, strict=True):
+            own = band.segments
+            if own.longest * (inputs + outputs) > inputs * outputs:  # Forming the gradients is cheaper.
+                left, right = (left, right) if outputs <= inputs else (right, left)
+                squares.append((own.without_padding(left).mT @ right).square_().sum((1, 2)))
+            else:
+                squares.append(own.pair_sums((left @ left.mT).mul_(right @ right.mT)))
+        return _joined(squares)
 
     def products(self, other: Self, shared: SharedWork) -> Tensor:
         (input_products,) = shared.of(self.inputs, lambda: [product(wide(self.inputs), wide(other.inputs))])
         return self._block_sums(other, input_products)
 
     def add_to(self, total: Tensor, factors: Tensor | None = None) -> None:
+        add_product(total, *self._weighted(factors))
+
+    def _weighted(self, factors: Tensor | None) -> tuple[Tensor, Tensor]:
         gradients, inputs = wide(self.gradients), wide(self.inputs)
         if factors is not None:
             scale = factors[self.records.owner, None]
@@ -150,17 +179,29 @@ class Outer(Factored):
                 gradients = gradients * scale
             else:
                 inputs = inputs * scale
-        add_product(total, gradients, inputs)
+        return gradients, inputs
+
+
+@dataclass
+class SideBySide(Outer):
+    """The `weights` of several linear layers on one input, as if they were one. `parameter` is the first."""
+
+    weights: Sequence[Tensor]
+
+    def add_into(self, total_of: Callable[[Tensor], Tensor], factors: Tensor | None = None) -> None:
+        gradients, inputs = self._weighted(factors)
+        for weight, own in zip(self.weights, gradients.chunk(len(self.weights), 1), strict=True):
+            add_product(total_of(weight), own, inputs)
 
 
 @dataclass
 class Lookup(Factored):
     """An embedding table: a linear layer on one-hot inputs, of which `inputs` holds the ids."""
 
-    def squared_norms(self, shared: SharedWork) -> Tensor:
-        products = _token_products(self.gradients, self.records)
-        same = [(ids == ids.mT).to(products[0].dtype) for ids in self.records.blocks(self.inputs[:, None])]
-        return _inner_products(products, same)
+    def squared_norms(self) -> Tensor:
+        sides = (self.records.blocks(each) for each in (wide(self.gradients), self.inputs[:, None]))
+        bands = zip(self.records.bands, *sides, strict=True)
+        return _joined([band.segments.pair_sums((rows @ rows.mT).mul_(ids == ids.mT)) for band, rows, ids in bands])
 
     def products(self, other: Self, shared: SharedWork) -> Tensor:
         return self._block_sums(other, self.inputs[:, None] == other.inputs)

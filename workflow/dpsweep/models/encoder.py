@@ -11,6 +11,7 @@ from dpsweep.gradients.segments import Segments
 from dpsweep.gradients.tape import Tape
 from dpsweep.gradients.terms import wide
 from dpsweep.models.architecture import Architecture
+from dpsweep.models.attention import attend
 from dpsweep.models.backbone import Adapter, Backbone, Linear, initialise
 from dpsweep.models.dropout import Dropout
 from dpsweep.tasks.batch import Batch
@@ -70,15 +71,12 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor, tokens: Segments, tape: Tape, dropout: Dropout) -> Tensor:
         shape = self.shape
-
-        def heads(name: str) -> Tensor:
-            projected = tape.linear(getattr(self, name), x)
-            if name in self.adapters:
-                projected = projected + self.adapters[name](x, tape)
-            return projected.unflatten(-1, (shape.heads, -1))
-
-        attended = dropout.attend(heads("query"), heads("key"), heads("value"), tokens, shape.attention_dropout)
-        update = tape.linear(self.merge, attended.flatten(1))
+        projected = tape.side_by_side([self.query, self.key, self.value], x)
+        if self.adapters:
+            query, value = (self.adapters[name](x, tape) for name in ("query", "value"))
+            projected = projected + torch.cat([query, torch.zeros_like(query), value], 1)
+        attended = attend(projected.unflatten(1, (3, shape.heads, -1)), tokens, dropout, shape.attention_dropout)
+        update = tape.linear(self.merge, attended)
         if shape.family != "distilbert":
             update = dropout.rows(update, shape.dropout)
         x = tape.layer_norm(self.attention_norm, x + update)

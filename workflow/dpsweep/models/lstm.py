@@ -4,8 +4,11 @@ The gradient at a step's gates is also the gradient at its input projection. So 
 linear layer on that projection's output, with the previous hidden state as its input.
 """
 
+import warnings
+
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dpsweep.gradients.segments import Segments, to_device
@@ -26,23 +29,42 @@ class _Schedule:
         inputs = longest_first[ranks]
         orders = np.stack([tokens.bounds[inputs] + steps, tokens.bounds[inputs + 1] - 1 - steps])
         self.active: list[int] = np.bincount(steps).tolist()
+        starts = np.cumsum([0, *self.active])
+        # Each row's predecessor, counted from 1. A first step has none.
+        self.before = to_device(np.where(steps > 0, starts[steps - 1] + ranks + 1, 0), tokens.device)
+        self.calls_are_dear = tokens.calls_are_dear
         self.visit = to_device(orders, tokens.device)
         self.restore = to_device(np.argsort(orders, axis=1), tokens.device)
 
 
-def _recur(projections: Tensor, weights: Tensor, active: list[int]) -> tuple[Tensor, Tensor]:
-    """Hidden states and the states before them, [directions, rows, size], both directions in step."""
+def _recur(projections: Tensor, weights: Tensor, active: list[int]) -> Tensor:
+    """Hidden states, [directions, rows, size], both directions in step."""
     hidden = cell = projections.new_zeros(2, active[0], weights.shape[1])
-    states, previous = [], []
+    states = []
     for projection, count in zip(projections.split(active, dim=1), active, strict=True):
         if count < hidden.shape[1]:
             hidden, cell = hidden[:, :count], cell[:, :count]
-        previous.append(hidden.detach())
         enter, forget, candidate, show = wide(torch.baddbmm(projection, hidden, weights)).chunk(4, dim=2)
         cell = torch.addcmul(forget.sigmoid() * cell, enter.sigmoid(), candidate.tanh())
         hidden = show.sigmoid() * cell.tanh()
         states.append(hidden)
-    return torch.cat(states, dim=1), torch.cat(previous, dim=1)
+    return torch.cat(states, dim=1)
+
+
+def _recur_fused(projections: Tensor, weights: Tensor, active: list[int]) -> Tensor:
+    """The same through torch's own LSTM, which on a GPU is cuDNN's. Its input weight only passes the projections on."""
+    projections, sizes = wide(projections), torch.tensor(active)
+    start = projections.new_zeros(1, active[0], weights.shape[1])
+    passing = torch.eye(projections.shape[2], dtype=projections.dtype, device=projections.device)
+    # It warns that it has to copy the weights together, which costs little.
+    with torch.autocast(projections.device.type, enabled=False), warnings.catch_warnings(action="ignore"):
+        sides = [
+            torch.lstm(
+                own, sizes, (start, start), (passing, weight.T.contiguous()), False, 1, 0.0, own.requires_grad, False
+            )[0]
+            for own, weight in zip(projections, weights, strict=True)
+        ]
+    return torch.stack(sides)
 
 
 class BiLSTM(nn.Module):
@@ -69,7 +91,9 @@ class BiLSTM(nn.Module):
             projections[side].index_select(0, schedule.visit[side]) + weight("bias_hh", side).detach() for side in sides
         ]
         recurrent = torch.stack([weight("weight_hh", side).detach().T for side in sides])
-        states, previous = _recur(torch.stack(visited), recurrent, schedule.active)
+        recur = _recur_fused if schedule.calls_are_dear else _recur
+        states = recur(torch.stack(visited), recurrent, schedule.active)
+        previous = F.pad(states.detach(), (0, 0, 1, 0)).index_select(1, schedule.before)
         for side in sides:
             before = previous[side].index_select(0, schedule.restore[side])
             tape.note_affine(weight("weight_hh", side), weight("bias_hh", side), before, projections[side])

@@ -11,7 +11,7 @@ from dpsweep.errors import UserError
 from dpsweep.gradients.reuse import one_per_parameter
 from dpsweep.gradients.segments import Segments
 from dpsweep.gradients.tape import CannotClip, Tape, full_precision
-from dpsweep.gradients.terms import SharedWork, Term
+from dpsweep.gradients.terms import Term
 from dpsweep.models.architecture import Architecture
 from dpsweep.models.dropout import Dropout, HostDropout
 from dpsweep.randomness import Randomness
@@ -102,7 +102,7 @@ def errors_against_autograd(model: "Stock", batch: Batch, one_at_a_time: bool) -
                 norm, difference, square = gradient.norm(), -gradient.contiguous(), like.new_zeros(())
                 if term := terms.get(weight):
                     term.add_to(difference, chosen.to(like))
-                    square = term.squared_norms(SharedWork()) @ chosen.to(like)
+                    square = term.squared_norms() @ chosen.to(like)
                 scale = norm.clamp(min=floor)
                 error = torch.maximum(difference.norm() / scale, (square - norm**2).abs() / (2 * scale**2))
                 errors[name] = max(errors[name], float(error.nan_to_num(nan=torch.inf)))

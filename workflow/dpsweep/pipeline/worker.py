@@ -19,6 +19,9 @@ from dpsweep.interruption import Stopped
 from dpsweep.pipeline.execute import execute
 from dpsweep.pipeline.job import Job
 
+# Huge pages halve the time of a job's first steps. torch reads this once, before it allocates anything.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
 
 class _Latest(logging.Handler):
     """Keeps the latest line where `dpsweep status` finds it."""

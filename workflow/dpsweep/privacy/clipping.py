@@ -7,7 +7,7 @@ from torch import Tensor
 
 from dpsweep.gradients.buffer import GradientBuffer
 from dpsweep.gradients.tape import full_precision
-from dpsweep.gradients.terms import SharedWork, Term
+from dpsweep.gradients.terms import Term, with_small_ones_joined
 
 
 def clip_factors(norms: Tensor, clip_norm: float) -> Tensor:
@@ -17,9 +17,8 @@ def clip_factors(norms: Tensor, clip_norm: float) -> Tensor:
 
 @torch.no_grad()
 def record_norms(terms: Sequence[Term]) -> Tensor:
-    shared = SharedWork()
     with full_precision():
-        squares = torch.stack([term.squared_norms(shared) for term in terms])
+        squares = torch.stack([term.squared_norms() for term in terms])
     # Rounding can push a layer's tiny square below zero. It must not cancel part of another layer's.
     return squares.abs().sum(0).sqrt()
 
@@ -27,14 +26,14 @@ def record_norms(terms: Sequence[Term]) -> Tensor:
 @torch.no_grad()
 def add_clipped(terms: Sequence[Term], clip_norm: float, scale: float, total: GradientBuffer) -> None:
     """Add `scale` times the sum of the records' clipped gradients to `total`."""
+    terms = with_small_ones_joined(terms)
     norms = record_norms(terms)
-    finite = norms.isfinite()
-    factors = clip_factors(norms, clip_norm) * scale
-    # Asking a GPU whether all is finite would stall it, so there the masking is unconditional.
-    must_mask = not (finite.is_cpu and finite.all())
+    factors, finite = clip_factors(norms, clip_norm) * scale, norms.isfinite()
+    if not finite.all():
+        terms = [term.only(finite) for term in terms]
     with full_precision():
         for term in terms:
-            (term.only(finite) if must_mask else term).add_to(total.of(term.parameter), factors)
+            term.add_into(total.of, factors)
 
 
 @torch.no_grad()

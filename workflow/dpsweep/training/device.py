@@ -116,7 +116,7 @@ def uses_cuda(compute: Compute) -> bool:
 def configure(precision: str, gradients: bool = True) -> None:
     """The settings of a process that computes."""
     tune_memory(gradients)
-    torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "tf32"
     if torch.cuda.is_available():  # cuDNN's attention makes a plan for each new shape, and few of ours recur.
         torch.backends.cuda.enable_cudnn_sdp(False)
 
