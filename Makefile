@@ -4,7 +4,7 @@ KILLS ?= 200
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-faults test-kills test-slurm lint bench lock
+.PHONY: demo test test-faults test-kills test-slurm test-gpu lint bench lock
 
 demo: $(READY)
 	$(BIN)/dpsweep run demo
@@ -21,6 +21,9 @@ test-kills: $(READY)
 # Needs root, and Debian's slurm-wlm, munge and iproute2.
 test-slurm: $(READY)
 	$(BIN)/pytest -m slurm tests/slurm
+
+test-gpu: $(READY)
+	$(BIN)/python benchmarks/gpu_check.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -15,18 +15,23 @@ from dpsweep.tasks.inputs import Inputs, Records
 from dpsweep.training.device import Runtime
 from dpsweep.training.features import Feed
 from dpsweep.training.trainer import Trainer
+from made_up import MadeUp, through_hooks
 from workload import Workload
 
+Work = Workload | MadeUp
 Step = Callable[[np.ndarray], None]
 CLIP_NORM, NOISE_MULTIPLIER = 0.1, 1.0
 
 
-def our_step(work: Workload, runtime: Runtime, private: bool, strategy: str = "full") -> Step:
+def our_step(
+    work: Work, runtime: Runtime, private: bool, strategy: str = "full", secret: bool = True, hooks: bool = False
+) -> Step:
     """The training loop's step, on the given batch in place of a sampled one."""
     inputs, settings = work.inputs(), work.settings
     plan = PrivacyPlan(inputs.examples, settings.batch_size, 1, NOISE_MULTIPLIER, CLIP_NORM, 1e-5)
-    network, feed = work.network(strategy, runtime.device), Feed(inputs, runtime)
-    trainer = Trainer(network, feed, Records.of(inputs), settings, 1e-5, None, Randomness.secret())
+    network = through_hooks(work, strategy, runtime.device) if hooks else work.network(strategy, runtime.device)
+    randomness = Randomness.secret() if secret else Randomness.seeded(0)
+    trainer = Trainer(network, Feed(inputs, runtime), Records.of(inputs), settings, 1e-5, None, randomness)
     gradients = trainer.gradients
 
     def step(batch: np.ndarray) -> None:
@@ -56,17 +61,22 @@ def example_losses(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return F.cross_entropy(logits.mT, labels, reduction="none").sum(1) / (labels >= 0).sum(1)
 
 
-def hub_model(work: Workload, device: torch.device) -> Any:
+def hub_model(work: Work, device: torch.device) -> Any:
     """With a label per token. A text's one label sits on its first token, which spares Opacus the pooler."""
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    loader = transformers.AutoModelForTokenClassification
-    return loader.from_pretrained(work.source.name, num_labels=work.split().task.outputs).to(device)
+    model = work.hub_model(transformers.AutoModelForTokenClassification)
+    for name, weight in model.named_parameters():  # Opacus cannot clip MPNet's, so it is spared them.
+        weight.requires_grad_("relative_attention_bias" not in name)
+    for module in model.modules():  # As dpsweep does for GPT-2.
+        if isinstance(getattr(module, "act", None), transformers.activations.NewGELUActivation):
+            module.act = torch.nn.GELU("tanh")
+    return model.to(device)
 
 
-def opacus_step(work: Workload, runtime: Runtime, sort: bool) -> Step:
+def opacus_step(work: Work, runtime: Runtime, sort: bool) -> Step:
     """Opacus's ghost clipping on transformers' model. Here `runtime.tokens` counts inputs per micro-batch."""
     from opacus.grad_sample import GradSampleModuleFastGradientClipping
     from opacus.optimizers import DPOptimizerFastGradientClipping
@@ -74,10 +84,10 @@ def opacus_step(work: Workload, runtime: Runtime, sort: bool) -> Step:
 
     warnings.filterwarnings("ignore", "Full backward hook")
     inputs, model = work.inputs(), hub_model(work, runtime.device).train()
-    padding_id: int = model.config.pad_token_id
+    padding_id: int = model.config.pad_token_id or 0
     module = GradSampleModuleFastGradientClipping(model, max_grad_norm=CLIP_NORM, use_ghost_clipping=True)
     optimizer = DPOptimizerFastGradientClipping(
-        torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True),
+        torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], lr=1e-5, fused=True),
         noise_multiplier=NOISE_MULTIPLIER,
         max_grad_norm=CLIP_NORM,
         expected_batch_size=work.settings.batch_size,
@@ -91,8 +101,9 @@ def opacus_step(work: Workload, runtime: Runtime, sort: bool) -> Step:
             ids, mask, labels = padded(inputs, indices[start : start + runtime.tokens], padding_id, runtime.device)
             # Opacus needs a row of positions for each input, where BERT would broadcast one.
             positions = torch.arange(ids.shape[1], device=ids.device).repeat(len(ids), 1)
+            types = {"token_type_ids": 0 * ids} if work.shape.token_types else {}
             with runtime.autocast():
-                logits = module(ids, attention_mask=mask, position_ids=positions, token_type_ids=0 * ids).logits
+                logits = module(ids, attention_mask=mask, position_ids=positions, **types).logits
             DPTensorFastGradientClipping(module, optimizer, example_losses(logits.float(), labels)).backward()
             optimizer.signal_skip_step(start + runtime.tokens < len(indices))
             optimizer.step()

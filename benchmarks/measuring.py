@@ -1,6 +1,7 @@
 """Time, peak memory, and the machine's rate of matrix products."""
 
 import multiprocessing
+import os
 import re
 import resource
 import time
@@ -15,9 +16,10 @@ from typing import Any, TypeVar
 import torch
 
 from dpsweep.gradients.matmul import product
-from dpsweep.training.device import MICRO_BATCH_TOKENS, Runtime, tune_memory
+from dpsweep.training.device import MICRO_BATCH_TOKENS, Runtime, configure
 
 Result = TypeVar("Result")
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # As in a job, and inherited by every arm.
 
 
 def in_new_process(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -55,8 +57,7 @@ _resident: dict[str, Any] = {}
 
 
 def _move_in(arm: Arm) -> None:
-    tune_memory()
-    torch.backends.cuda.matmul.allow_tf32 = arm.precision == "tf32"
+    configure(arm.precision)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     runtime = Runtime(device, arm.tokens or MICRO_BATCH_TOKENS[device.type], arm.precision)
     _resident.update(runtime=runtime, step=arm.build(runtime))

@@ -1,7 +1,8 @@
 """Seconds per training step on all weights: ours with and without privacy, beside Opacus's ghost clipping.
 
 Every arm has its own process, with the same threads, allocator settings and batches. Our two arms alternate step by
-step. Opacus's need too much memory to live beside them, so they take their turns round by round.
+step. Opacus's need too much memory to live beside them, so they take their turns round by round. The arm `hooks`
+is the private step on transformers' own forward pass, for a model that dpsweep would run through its packed encoder.
 """
 
 import argparse
@@ -16,7 +17,6 @@ from typing import Any
 import numpy as np
 
 from arms import opacus_step, our_step
-from dpsweep.files import read_json
 from dpsweep.study.model import Compute
 from dpsweep.training.device import open_runtime
 from measuring import Arm, in_new_process, matrix_rate, seconds, take_turns
@@ -25,11 +25,12 @@ from workload import Workload, parser_for, show
 ARMS = {
     "dpsweep": partial(our_step, private=True),
     "non_private": partial(our_step, private=False),
+    "hooks": partial(our_step, private=True, hooks=True),
     "opacus_ghost": partial(opacus_step, sort=False),
     "opacus_ghost_sorted": partial(opacus_step, sort=True),
 }
 # Length limit, batch size, and the micro-batch sizes that Opacus may choose from.
-DATA = {"pud": (128, 96, (8, 16, 32, 48, 96)), "imdb": (512, 16, (2, 4, 8))}
+DATA = {"pud": (128, 96, (8, 16, 32, 48, 96)), "ewt": (128, 96, (8, 16, 32, 48, 96)), "imdb": (512, 16, (2, 4, 8))}
 
 
 WARM_UP = 2
@@ -54,10 +55,10 @@ def best_micro_batch(arm: str, work: Workload, batch: np.ndarray, sizes: tuple[i
 
 def _machine(work: Workload, batches: list[np.ndarray]) -> tuple[str, float, list[float]]:
     """The device, its matrix rate, and the operations in the products that each batch needs without padding."""
-    shape, inputs = read_json(work.model / "model.json")["architecture"], work.inputs()
-    hidden, intermediate = shape["hidden_size"], shape["intermediate_size"]
+    shape, inputs = work.shape, work.inputs()
+    hidden, intermediate = shape.hidden_size, shape.intermediate_size
     per_input = inputs.lengths * (6.0 * (4 * hidden**2 + 2 * hidden * intermediate) + 12 * hidden * inputs.lengths)
-    per_example = shape["layers"] * np.add.reduceat(per_input, inputs.example_bounds[:-1])
+    per_example = shape.layers * np.add.reduceat(per_input, inputs.example_bounds[:-1])
     with open_runtime(Compute(), work.settings.precision) as runtime:
         return runtime.name, matrix_rate(runtime, hidden, intermediate), [per_example[each].sum() for each in batches]
 
@@ -93,7 +94,7 @@ def measure(work: Workload, arguments: argparse.Namespace) -> dict[str, Any]:
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--data", choices=DATA, default="pud")
-    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=[arm for arm in ARMS if arm != "hooks"])
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--steps", type=int, default=3, help="timed steps per round, after two to warm up")
     parser.add_argument("--precision", choices=["float32", "tf32", "bf16"], default="float32")

@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from dpsweep.files import read_json
+from dpsweep.models.architecture import Architecture, stored_architecture
 from dpsweep.models.network import Network
 from dpsweep.models.source import ModelSource
 from dpsweep.models.store import Pretrained
@@ -79,6 +81,23 @@ class Workload:
 
     def split(self) -> Split:
         return Split.load(load_task(self.kind, self.data), self.data)
+
+    @property
+    def shape(self) -> Architecture:
+        return stored_architecture(read_json(self.model / "model.json")["architecture"])
+
+    @property
+    def config(self) -> dict[str, Any]:
+        import transformers
+
+        return transformers.AutoConfig.from_pretrained(self.source.name).to_dict()
+
+    @property
+    def outputs(self) -> int:
+        return load_task(self.kind, self.data).outputs
+
+    def hub_model(self, loader: Any) -> Any:
+        return loader.from_pretrained(self.source.name, num_labels=self.outputs)
 
     def inputs(self) -> Inputs:
         return Inputs.load(self.encoded)

@@ -6,10 +6,10 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+import transformers
 
 from dpsweep.cli.main import main
 from support.studies import POS, run_here, write_study
-from support.tiny import hub_model
 
 MECHANISM = "privacy --examples 100000 --batch-size 1000 --steps 1000 --delta 1e-5"
 
@@ -103,13 +103,13 @@ def test_plan_shows_runs_noise_and_reasons_and_writes_nothing(cli, tmp_path, mod
         ({"influence": {"test_ids": ["nobody"]}}, "no held-out example has the id"),
         ({"tasks": [POS | {"labels": ["NOUN", "VERB"]}]}, "en-train.conllu"),
         ({"compute": {"disk_quota_gb": 1e-6}}, "disk_quota_gb allows"),
-        ({"models": ["albert"]}, "cannot clip exactly"),
+        ({"models": ["t5"]}, "both an encoder and a decoder"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_preflight_refuses_before_any_training(cli, tmp_path, model, command, settings, message):
     if "models" in settings:
-        hub_model("albert").config.save_pretrained(tmp_path / "albert")
+        transformers.T5Config().save_pretrained(tmp_path / "t5")
     assert message in cli(command, write_study(tmp_path, model, **settings))
     assert not (tmp_path / "results/tiny/logs").exists()
 

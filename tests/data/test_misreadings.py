@@ -278,7 +278,7 @@ def test_a_document_without_an_id_does_not_go_by_its_position(read):
         ("a.tsv", "a\tB-X\tO\nb\tB-X\tB-X\n", r"^\S+ which column holds the tags"),
         ("a.conll", "a N O\n#b B-X\nc N O\n", "line 2: expected 3 columns"),
         ("a.iob", "a|O b|B-X\n" * 9 + "c|O d\n", "line 10: 'd' lacks a tag"),
-        ("a.txt", "__label__a x\ny __label__a __label__b\n", "line 2: .* Multi-label"),
+        ("a.txt", "__label__a x\ny __label__a __label__b\n", "line 2: .* the kind is multilabel"),
         ("a.csv", "text,label\nAnn,B-PER\nran,O\n", "nothing marks where sentences end"),
         (
             "a.jsonl",

@@ -104,8 +104,8 @@ def test_a_sentence_of_blank_words_is_dropped_and_counted(write):
 
 BROKEN = [
     ("a.csv", "text,label\nx,Pos\ny,pos\n", "line 3: .* only in case"),
-    ("a.csv", "text,label\nx,a\ny,b\nz,a|b\n", "line 4: .* Multi-label"),
-    ("a.csv", "text,label\nx,a|b\ny,a|c\n", "line 2: 'a.b' .* Multi-label"),
+    ("a.csv", "text,label\nx,a\ny,b\nz,a|b\n", "line 4: .* the kind is multilabel"),
+    ("a.csv", "text,label\nx,a|b\ny,a|c\n", "line 2: 'a.b' .* the kind is multilabel"),
     ("a.csv", "text,label,lang\nx,a,North  Ward\ny,b,north ward\n", "line 3: .* only in case or spacing"),
     ("a.csv", "text,label\nx,1\ny,2\nTotal,3\n", "line 4: this looks like a total"),
     ("a.csv", "text,label,lang\nx,a,en\ny,b,ｅｎ\n", "line 3: the language or subgroup"),
@@ -113,7 +113,7 @@ BROKEN = [
     ("a.csv", "text,label,lang\nx,a,de\ny,b,mean\n", "line 3: .* called 'mean'"),
     ("a.csv", "text,label,lang\n" + "".join(f"x,a,{n}\n" for n in range(501)), "the limit is 500"),
     ("a.csv", "text,label\nx,a\n" + "," * 10_000_001, "line 3: over 10,000,000 characters"),
-    ("a.jsonl", '{"text": "x", "label": ["a", "b"]}', "line 1: .* Multi-label"),
+    ("a.jsonl", '{"text": "x", "label": ["a", "b"]}', "line 1: .* the kind is multilabel"),
     ("a.csv", 'text,label\n"x\nx",a\ny, too,b\n', "line 4: 3 cells"),
     ("a.csv", 'text,label\nx,a\n"y,b\nz,a\n', "line 3: a quote is not closed"),
     ("a.csv", "text,label\nx\ny,a\n", "line 2: the row has no 'label'"),

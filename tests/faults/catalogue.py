@@ -15,6 +15,7 @@ STEPS = "training/test_trainer.py::test_every_step_takes_a_new_poisson_sample_an
 KEYS = "privacy/test_ledger.py::test_all_that_a_secret_run_draws_comes_from_the_cipher_under_its_own_key"
 MECHANISM, RELEASE = "privacy/test_mechanism.py", "privacy/test_release.py"
 LEDGER, CLIPPING = "privacy/test_ledger.py::test_", "privacy/test_clipping.py::test_"
+ANY_MODEL = "privacy/test_any_model.py::test_"
 _NOISE = "fill_with_noise(self.total.flat, plan.noise_deviation * scale, self.randomness, step)"
 _SAMPLE = "poisson_sample(plan, self.randomness, step)"
 
@@ -48,8 +49,8 @@ FAULTS = [
     Fault(
         "division by the drawn batch size",
         "training/gradient.py",
-        "scale = 1 / plan.batch_size",
-        "scale = 1 / (len(sample) or plan.batch_size)",
+        "budget = 1 / plan.batch_size",
+        "budget = 1 / (len(sample) or plan.batch_size)",
         MECHANISM,
     ),
     Fault(
@@ -122,6 +123,34 @@ FAULTS = [
         "term.only(finite) if must_mask else term",
         "term",
         CLIPPING + "a_non_finite_gradient_counts_as_zero_and_spoils_no_other",
+    ),
+    Fault(
+        "tied weights whose two uses are clipped apart",
+        "gradients/reuse.py",
+        "apart + 2 * _across",
+        "apart + 0 * _across",
+        ANY_MODEL + "the_next_token_through_tied_and_untied_output_layers",
+    ),
+    Fault(
+        "a model whose records affect each other",
+        "models/self_check.py",
+        "if not agree(together, alone):",
+        "if False:",
+        ANY_MODEL + "a_model_whose_records_affect_each_other_is_refused",
+    ),
+    Fault(
+        "a stock model's dropout left to torch",
+        "models/hooks.py",
+        "return _dropped(hooks, x, p) if training and p else x",
+        "return F.dropout(x, p, training)",
+        ANY_MODEL + "with_dropout_removing_a_record_moves_the_sum_by_the_clip_norm",
+    ),
+    Fault(
+        "noise from every replica",
+        "training/replicas.py",
+        "partial(gradients.clipped,",
+        "partial(gradients.private,",
+        "training/test_replicas.py::test_a_seeded_run_equals_that_of_one_process_with_and_without_privacy",
     ),
     Fault(
         "a run that uses its seed for its secret",

@@ -178,7 +178,7 @@ def test_training_code_retrains_and_the_plan_says_why(rerun, folder, edit_code):
     ("file", "addition"),
     [
         *((file, "CHANGED = True") for file in ("progress.py", "files.py", "models/hub.py", "privacy/accounting.py")),
-        *((file, "CHANGED = True") for file in ("tasks/qa.py", "metrics/bootstrap.py", "data/prepare.py")),
+        *((file, "CHANGED = True") for file in ("tasks/kinds/qa.py", "metrics/bootstrap.py", "data/prepare.py")),
         ("training/trainer.py", "def unused(): ..."),
     ],
 )
@@ -189,7 +189,7 @@ def test_code_that_decides_no_weights_retrains_nothing(original, edit_code, file
 
 
 @pytest.mark.parametrize(
-    "file", ["privacy/noise.py", "randomness.py", "gradients/terms.py", "study/automatic.py", "tasks/tagging.py"]
+    "file", ["privacy/noise.py", "randomness.py", "gradients/terms.py", "study/automatic.py", "tasks/kinds/tagging.py"]
 )
 def test_code_that_decides_the_weights_retrains(original, edit_code, file):
     edit_code(file)

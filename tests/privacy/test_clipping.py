@@ -98,7 +98,7 @@ def test_a_record_of_600_inputs_passes_in_micro_batches_of_bounded_size(monkeypa
 @pytest.mark.parametrize("lengths", [(5, [3, 2], 3), (30, 9, [4, 12])])
 @pytest.mark.parametrize("strategy", ["full", "lstm-head"])
 def test_the_fewer_and_larger_calls_that_a_gpu_gets(monkeypatch, lengths, strategy):
-    monkeypatch.setattr("dpsweep.gradients.segments.CALLS_ARE_DEAR", ("cpu", "cuda"))
+    monkeypatch.setattr("dpsweep.gradients.segments._CHEAP_CALLS_ON", ())
     assert_matches_loop(case(strategy=strategy, lengths=lengths))
 
 

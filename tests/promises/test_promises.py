@@ -19,6 +19,7 @@ from dpsweep.cli.release import export_run, predict_file
 from dpsweep.cli.share import share_results
 from dpsweep.files import read_json
 from dpsweep.privacy.ledger import read_entries, total
+from dpsweep.registry import OWN_KINDS, task_kind
 from support.forked import run_by_snakemake
 from support.studies import table, weights_of
 
@@ -61,6 +62,13 @@ def test_commands_functions_and_study_keys_stay(stored):
         }
     for function, arguments in then["functions"].items():
         assert now["functions"][function][: len(arguments)] == arguments
+    # Plug-ins add to these two choices, so the registry holds them and not the study's schema.
+    metrics = {metric.name for kind in OWN_KINDS for metric in task_kind(kind).described}
+    for key, choices in (
+        ("/tasks/kind", OWN_KINDS),
+        *((key, metrics) for key in [*now["study"]] if key.endswith("/metric")),
+    ):
+        now["study"] |= dict.fromkeys(f"{key}={choice}" for choice in choices)
     assert {key: now["study"].get(key, "gone") for key in then["study"]} == then["study"]
 
 

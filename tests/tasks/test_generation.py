@@ -97,7 +97,7 @@ def test_transformers_generates_the_same_texts_from_the_export_with_the_same_per
 ):
     model, grid = save_family(tmp_path / "model", family), {"learning_rates": [1e-6, 0.02], "epsilons": ["inf"]}
     study = write_study(
-        tmp_path, model, tasks=[homes], strategies=[strategy], training=TRAINING | {"steps": 15}, **grid
+        tmp_path, model, tasks=[homes], strategies=[strategy], training=TRAINING | {"steps": 30}, **grid
     )
     root, _ = run_here(study)
     chosen = table(root, "runs").query("selected")

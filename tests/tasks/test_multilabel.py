@@ -82,10 +82,10 @@ def test_labels_are_read_however_they_are_listed(tmp_path, name, content):
 def test_what_is_no_list_of_names_is_left_out_or_refused(tmp_path):
     (file := tmp_path / "a.jsonl").write_text('{"text": "a", "labels": null}\n{"text": "b", "labels": ["x", "y"]}\n')
     assert inspect(file, "multilabel")["dropped"] == {"no gold label": 1}
-    with pytest.raises(UserError, match="line 2.*the kind is multilabel"):
+    with pytest.raises(UserError, match=r"line 2.*the kind is multilabel"):
         inspect(file, "classification")
     file.write_text('{"text": "a", "labels": [0, 1, 0]}\n{"text": "b", "labels": [1, 0, 0]}\n')
-    with pytest.raises(UserError, match="line 1.*a flag for each label"):
+    with pytest.raises(UserError, match=r"line 1.*a flag for each label"):
         inspect(file, "multilabel")
 
 

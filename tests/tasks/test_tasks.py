@@ -2,6 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import transformers
+from dpsweep.tasks.classification import Classification
+from dpsweep.tasks.qa import QuestionAnswering
+from dpsweep.tasks.tagging import Tagging
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,11 +13,8 @@ from dpsweep.models.fetch import fetch_model
 from dpsweep.models.source import ModelSource
 from dpsweep.study.settings import Training, Windows
 from dpsweep.tasks.batch import micro_batches
-from dpsweep.tasks.classification import Classification
 from dpsweep.tasks.inputs import Inputs
-from dpsweep.tasks.qa import QuestionAnswering
 from dpsweep.tasks.split import Split
-from dpsweep.tasks.tagging import Tagging
 from dpsweep.tasks.tokenizer import Tokenizer
 from support.tiny import LETTERS, made_up_inputs
 

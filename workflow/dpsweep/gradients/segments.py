@@ -10,9 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# On a GPU, starting a kernel costs more than padding does.
-CALLS_ARE_DEAR = ("cuda",)
+_CHEAP_CALLS_ON = ("cpu",)
 _PADDING_FOR_A_CALL = 32  # Rows, on a CPU.
+
+
+def calls_are_dear(device: torch.device) -> bool:
+    """On a GPU, starting a kernel or waiting for a value costs more than padding does."""
+    return device.type not in _CHEAP_CALLS_ON
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
@@ -28,7 +32,7 @@ class Segments:
 
     def __init__(self, lengths: np.ndarray, device: torch.device) -> None:
         self.lengths = lengths.astype(np.int64)
-        self.device, self.calls_are_dear = device, device.type in CALLS_ARE_DEAR
+        self.device, self.calls_are_dear = device, calls_are_dear(device)
         self.bounds = np.concatenate([[0], np.cumsum(self.lengths)])
         self.count = len(lengths)
         self.rows = int(self.bounds[-1])

@@ -92,14 +92,14 @@ def describe(config: dict[str, Any], name: str) -> Architecture:
     family = "bert" if is_untyped_bert(config) else config.get("model_type")
     if family is None:
         raise UserError(f"The config.json of '{name}' has no model_type. Add it, as transformers names the family.")
-    return _packed(family, config) if _is_packed(family, config) else _stock(family, config, name)
+    return _packed(family, config) if _is_packed(family, config) else describe_stock(family, config, name)
 
 
 def _value(config: dict[str, Any], default: Any, *keys: str) -> Any:
     return next((config[key] for key in keys if key in config), default)
 
 
-def _stock(family: str, config: dict[str, Any], name: str) -> StockArchitecture:
+def describe_stock(family: str, config: dict[str, Any], name: str) -> StockArchitecture:
     value = partial(_value, {key: each for key, each in config.items() if each is not None})
     size, layers_key = value(0, "hidden_size", "n_embd", "d_model", "dim"), next(filter(config.get, _LAYERS_KEYS), None)
     if config.get("is_encoder_decoder"):

@@ -1,5 +1,6 @@
 """Any encoder or decoder of transformers as a backbone. It runs as it is, on padded batches, under our hooks."""
 
+import inspect
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -234,12 +235,13 @@ class Stock(Backbone):
     @torch.no_grad()
     def continuations(self, prompts: Tensor, choose: Callable[[Tensor], Tensor], most: int, end_id: int) -> Tensor:
         ids, cache, length = prompts, None, prompts.shape[1]
-        self.model.eval()
+        # transformers has renamed this argument between the versions that we support.
+        keyword = "cache" if "cache" in inspect.signature(self.model.eval().forward).parameters else "past_key_values"
         with Hooks(Tape(), Dropout(), len(prompts), length, self._shared) if prompts.is_cpu else nullcontext():
             while ids.shape[1] < length + most and not (ids[:, length:] == end_id).any(1).all():
                 unseen = ids if cache is None else ids[:, -1:]
-                output = self.model(input_ids=unseen, past_key_values=cache, use_cache=True, return_dict=True)
-                cache = output.get("past_key_values")
+                output = self.model(input_ids=unseen, use_cache=True, return_dict=True, **{keyword: cache})
+                cache = output.get("cache", output.get("past_key_values"))
                 ids = torch.cat([ids, choose(output.last_hidden_state[:, -1])[:, None]], 1)
         return ids[:, length:]
 

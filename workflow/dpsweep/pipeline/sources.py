@@ -1,5 +1,6 @@
 """The data, corpora and models that a study names, checked against the catalogs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from dpsweep.data.sources.splits import Source, identity
 from dpsweep.errors import suggest
 from dpsweep.files import hash_once
 from dpsweep.models.source import ModelSource
-from dpsweep.registry import row_reader
+from dpsweep.registry import OWN_KINDS, row_reader
 from dpsweep.study.document import Document, KeyPath
 from dpsweep.study.model import BILSTM, NO_LANGUAGE, SPLITS, Data, Model, Task
 from dpsweep.study.settings import Corpus
@@ -44,7 +45,7 @@ def _own_sources(data: Data, split: str) -> dict[str, Source]:
     return {code: Source(split=split, language=code, path=path, division=division) for code, path in files.items()}
 
 
-def task_sources(task: Task, keys: KeyPath, document: Document, kinds: list[str]) -> TaskSources:
+def task_sources(task: Task, keys: KeyPath, document: Document, kinds: Sequence[str] = OWN_KINDS) -> TaskSources:
     """`kinds` are dpsweep's own and those of the study's plug-ins."""
     dataset, kind, labels = None, task.kind, task.labels
     if task.data.catalog is not None:

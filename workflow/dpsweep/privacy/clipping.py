@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dpsweep.gradients.buffer import GradientBuffer
+from dpsweep.gradients.segments import calls_are_dear
 from dpsweep.gradients.tape import full_precision
 from dpsweep.gradients.terms import Term, with_small_ones_joined
 
@@ -29,11 +30,11 @@ def add_clipped(terms: Sequence[Term], clip_norm: float, scale: float, total: Gr
     terms = with_small_ones_joined(terms)
     norms = record_norms(terms)
     factors, finite = clip_factors(norms, clip_norm) * scale, norms.isfinite()
-    if not finite.all():
-        terms = [term.only(finite) for term in terms]
+    # Asking a GPU whether all is finite would stall it, so there the masking is unconditional.
+    must_mask = calls_are_dear(finite.device) or not finite.all()
     with full_precision():
         for term in terms:
-            term.add_into(total.of, factors)
+            (term.only(finite) if must_mask else term).add_into(total.of, factors)
 
 
 @torch.no_grad()

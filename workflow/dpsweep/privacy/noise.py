@@ -58,8 +58,9 @@ def fill_with_noise(buffer: Tensor, deviation: float, randomness: Randomness, st
         else:
             shards[index].normal_(0.0, deviation, generator=_generator(buffer.device, randomness, *stream))
 
-    if buffer.is_cpu and len(shards) > 1:  # A stream is drawn on one thread.
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+    on_host = buffer.is_cpu or isinstance(randomness, SecretRandomness)
+    if on_host and (threads := min(len(shards), torch.get_num_threads())) > 1:  # A stream is drawn on one thread.
+        with ThreadPoolExecutor(threads) as pool:
             list(pool.map(fill, range(len(shards))))
     else:
         for index in range(len(shards)):

@@ -35,6 +35,12 @@ _HEADS = {
 }
 
 
+def loader_named(name: str) -> Any:
+    if name not in (BASE_CLASS, *CLASSES.values()):
+        raise UserError(f"dpsweep exports no model as '{name}'. Copy or export it again.")
+    return getattr(transformers, name)
+
+
 def network_name(theirs: str) -> str:
     """Our name for a weight of a task model."""
     module, _, kind = theirs.rpartition(".")
@@ -99,7 +105,7 @@ def save_for_transformers(model: Model, name: str, revision: str | None, folder:
         sentence_format.save_modules(model, folder)
     if stock:
         stock_format.save_head(network, folder)
-    for loader in (getattr(transformers, each) for each in classes):
+    for loader in map(loader_named, classes):
         if (theirs := _with_our_weights(loader, _configuration(model, name, revision), network)) is not None:
             theirs.save_pretrained(folder)
             if _gives_our_output(model, loader, folder):

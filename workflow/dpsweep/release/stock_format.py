@@ -5,14 +5,14 @@ from typing import Any
 
 import torch
 import transformers
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from dpsweep.errors import UserError
 from dpsweep.models.architecture import StockArchitecture
-from dpsweep.models.convert import stock_weights
+from dpsweep.models.convert import load_pretrained
 from dpsweep.models.network import Network
 from dpsweep.models.stock import Stock, head_layers
-from dpsweep.provenance import required
 
 HEAD = Path("dpsweep", "head.safetensors")
 _BASE = "encoder.model."
@@ -73,10 +73,14 @@ def save_head(network: Network, folder: Path) -> None:
     save_file({name: weights[name].contiguous() for name in weights if not name.startswith(_BASE)}, folder / HEAD)
 
 
-def load_backbone(shape: StockArchitecture, folder: Path) -> tuple[Stock, dict[str, Tensor], dict[str, Tensor]]:
-    """With a decoder's output layer, and the weights of any other head."""
-    shape, weights = stock_weights(str(folder), None, shape)
-    backbone = Stock(shape)
-    backbone.load_state_dict({name: weights[name] for name in backbone.state_dict()}, assign=True)
-    output = {name: weight for name, weight in weights.items() if name.startswith("output.")}
-    return backbone, output, load_file(required(folder / HEAD))
+def load_backbone(shape: StockArchitecture, loader: Any, folder: Path) -> tuple[Stock, dict[str, Tensor]]:
+    """With a decoder's output layer, if that is its own. `loader` is the class that the export was saved as."""
+    theirs, report = load_pretrained(loader, str(folder), None, dtype=torch.float32, output_loading_info=True)
+    backbone, saved = Stock(shape), theirs.base_model.state_dict()
+    if missing := [name for name in report["missing_keys"] if "pooler" not in name]:
+        raise UserError(f"{folder} lacks {len(missing)} weights, such as '{missing[0]}'. Copy or export it again.")
+    backbone.load_state_dict({name: saved[name.removeprefix("model.")] for name in backbone.state_dict()}, assign=True)
+    layer = theirs.get_output_embeddings()
+    if layer is None or layer.weight is theirs.get_input_embeddings().weight:
+        return backbone, {}
+    return backbone, {f"output.{kind}": weight.detach() for kind, weight in layer.named_parameters()}

@@ -51,7 +51,7 @@ def save_model(model: Model, pretrained: Pretrained, folder: Path) -> str | None
         "settings": model.settings.model_dump(include=_TO_PREDICT) | mean,
         "columns": model.columns,
         "lstm": model.network.lstm is not None,
-    }
+    } | ({"class": loader} if stock else {})
     taken = {
         key: each for key, each in pretrained.description.items() if key in ("unknown_id", "end_id", "architecture")
     }
@@ -67,12 +67,13 @@ def load_model(folder: Path) -> Model:
     task, settings = task_kind(description["kind"])(**description["task"]), Training(**description["settings"])
     shape, tokenizer = stored_architecture(description["architecture"]), Tokenizer(folder / OURS.parent)
     if isinstance(shape, StockArchitecture) and not description["lstm"]:
-        from dpsweep.release.stock_format import load_backbone
+        from dpsweep.release.hub_format import loader_named
+        from dpsweep.release.stock_format import HEAD, load_backbone
 
-        backbone, output, head = load_backbone(shape, folder)
+        backbone, output = load_backbone(shape, loader_named(description["class"]), folder)
         network = Network.for_task(task, backbone, output, "full", settings, seed=0)
         network.tokenizer = tokenizer
-        network.load_state_dict(head, strict=False)
+        network.load_state_dict(load_file(required(folder / HEAD)), strict=False)
     else:
         strategy = "lstm-head" if description["lstm"] else "full"
         network = Network.for_task(task, build_backbone(shape), {}, strategy, settings, seed=0)
