@@ -68,6 +68,7 @@ def rows(real: list[str]) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--real", nargs="*", default=[])
+    transformers.logging.set_verbosity_error()
     torch.manual_seed(0)
     print("| Family | Path | Largest relative error |\n|---|---|---|")
     for row in rows(parser.parse_args().real):

@@ -21,7 +21,7 @@ from dpsweep.training.device import MICRO_BATCH_TOKENS, Runtime
 from made_up import BILSTM, MadeUp
 from workload import show
 
-_COMPUTE_NOTHING = ("empty", "new_empty", "empty_like", "_unsafe_view", "_local_scalar_dense")
+_COMPUTE_NOTHING = ("empty", "new_empty", "empty_like", "_unsafe_view", "_local_scalar_dense", "promote_types")
 _TORCHS_LSTM = torch.lstm
 WORKLOADS = {
     "MiniLM": MadeUp("MiniLM", Training(batch_size=96, max_length=128)),

@@ -120,7 +120,7 @@ FAULTS = [
     Fault(
         "a non-finite gradient that spoils the sum",
         "privacy/clipping.py",
-        "term.only(finite) if must_mask else term",
+        "term.finite() if must_mask else term",
         "term",
         CLIPPING + "a_non_finite_gradient_counts_as_zero_and_spoils_no_other",
     ),

@@ -206,7 +206,8 @@ def test_dropout_has_its_rate_keeps_the_mean_and_follows_the_runs_randomness(kin
     assert float(masks[0].mean()) == pytest.approx(1, abs=0.005)
     assert [torch.equal(masks[0], other) for other in masks[1:]] == [True, False, False]
     flat, one_hot = torch.zeros(50, 50, 30), torch.eye(30)[batch.tokens.position, None]
-    weights = attend(torch.stack([flat, flat, one_hot.expand_as(flat)], 1), batch.tokens, dropout(), 0.1)[30:]
+    weights = attend(torch.stack([flat, flat, one_hot.expand_as(flat)], 1), batch.tokens, dropout(), 0.1)
+    weights = weights[30:].view(20, 50, 30)
     assert not weights[..., 20:].any()
     assert float((weights[..., :20] == 0).float().mean()) == pytest.approx(0.1, abs=0.01)
     assert float(weights.sum(-1).mean()) == pytest.approx(1, abs=0.01)

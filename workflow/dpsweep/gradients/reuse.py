@@ -38,8 +38,8 @@ class Tied(Term):
         self.lookup.add_to(total, factors)
         self.outer.add_to(total, factors)
 
-    def only(self, records: Tensor) -> Self:
-        return replace(self, lookup=self.lookup.only(records), outer=self.outer.only(records))
+    def finite(self) -> Self:
+        return replace(self, lookup=self.lookup.finite(), outer=self.outer.finite())
 
 
 def _stacked(uses: Sequence[Factored]) -> Factored:
@@ -60,7 +60,7 @@ def _written_out(uses: Sequence[Term]) -> Explicit:
     for use in uses:
         if not isinstance(use, Explicit):
             for gradient, chosen in zip(gradients, torch.eye(len(gradients)).to(gradients), strict=True):
-                use.only(chosen > 0).add_to(gradient.view_as(parameter))
+                use.finite().add_to(gradient.view_as(parameter), chosen)
     return Explicit(parameter, gradients)
 
 

@@ -65,8 +65,8 @@ class Term(ABC):
         self.add_to(total_of(self.parameter), factors)
 
     @abstractmethod
-    def only(self, records: Tensor) -> Self:
-        """A copy with zeros for the records where the mask is false. A zero factor would keep a NaN."""
+    def finite(self) -> Self:
+        """A copy with zeros for what is not finite, which a factor of zero would keep."""
 
 
 @dataclass
@@ -86,8 +86,8 @@ class Explicit(Term):
     def add_to(self, total: Tensor, factors: Tensor | None = None) -> None:
         total += (self.gradients.sum(0) if factors is None else factors @ self.gradients).view_as(total)
 
-    def only(self, records: Tensor) -> Self:
-        return replace(self, gradients=torch.where(records[:, None], self.gradients, 0))
+    def finite(self) -> Self:
+        return replace(self, gradients=self.gradients.nan_to_num(0.0, 0.0, 0.0))
 
 
 @dataclass
@@ -139,10 +139,9 @@ class Factored(Term):
         pairs = product(wide(self.gradients), wide(other.gradients)).mul_(input_products)
         return other.records.sum(self.records.sum(pairs).T).T
 
-    def only(self, records: Tensor) -> Self:
-        rows = records[self.records.owner, None]
-        inputs = torch.where(rows, self.inputs, 0) if self.inputs.is_floating_point() else self.inputs
-        return replace(self, inputs=inputs, gradients=torch.where(rows, self.gradients, 0))
+    def finite(self) -> Self:
+        inputs, gradients = (each.nan_to_num(0.0, 0.0, 0.0) for each in (self.inputs, self.gradients))
+        return replace(self, inputs=inputs, gradients=gradients)
 
 
 @dataclass

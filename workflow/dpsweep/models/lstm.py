@@ -57,7 +57,7 @@ def _recur_fused(projections: Tensor, weights: Tensor, active: list[int]) -> Ten
     start = projections.new_zeros(1, active[0], weights.shape[1])
     passing = torch.eye(projections.shape[2], dtype=projections.dtype, device=projections.device)
     # It warns that it has to copy the weights together, which costs little.
-    with torch.autocast(projections.device.type, enabled=False), warnings.catch_warnings(action="ignore"):
+    with torch.autocast("cuda", enabled=False), warnings.catch_warnings(action="ignore"):
         sides = [
             torch.lstm(
                 own, sizes, (start, start), (passing, weight.T.contiguous()), False, 1, 0.0, own.requires_grad, False

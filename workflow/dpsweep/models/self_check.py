@@ -11,7 +11,7 @@ from dpsweep.errors import UserError
 from dpsweep.gradients.reuse import one_per_parameter
 from dpsweep.gradients.segments import Segments
 from dpsweep.gradients.tape import CannotClip, Tape, full_precision
-from dpsweep.gradients.terms import Term
+from dpsweep.gradients.terms import Term, long_norm
 from dpsweep.models.architecture import Architecture
 from dpsweep.models.dropout import Dropout, HostDropout
 from dpsweep.randomness import Randomness
@@ -96,15 +96,17 @@ def errors_against_autograd(model: "Stock", batch: Batch, one_at_a_time: bool) -
         chosen = torch.ones(1) if one_at_a_time else torch.eye(len(_RECORDS))[place]
         loss = sum((_states(model, batch, [each], None) * pull[_rows(batch, [each])]).sum() for each in record)
         expected = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)  # type: ignore[arg-type]
-        floor = _OF_THE_WHOLE * torch.stack([each.norm() for each in expected]).norm()
+        floor = _OF_THE_WHOLE * torch.stack([long_norm(each.flatten()) for each in expected]).norm()
         with torch.no_grad():
             for (name, weight), gradient in zip(weights.items(), expected, strict=True):
-                norm, difference, square = gradient.norm(), -gradient.contiguous(), like.new_zeros(())
+                norm, difference, square = long_norm(gradient.flatten()), -gradient.contiguous(), like.new_zeros(())
                 if term := terms.get(weight):
                     term.add_to(difference, chosen.to(like))
                     square = term.squared_norms() @ chosen.to(like)
                 scale = norm.clamp(min=floor)
-                error = torch.maximum(difference.norm() / scale, (square - norm**2).abs() / (2 * scale**2))
+                error = torch.maximum(
+                    long_norm(difference.flatten()) / scale, (square - norm**2).abs() / (2 * scale**2)
+                )
                 errors[name] = max(errors[name], float(error.nan_to_num(nan=torch.inf)))
     return errors
 

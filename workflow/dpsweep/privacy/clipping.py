@@ -29,12 +29,12 @@ def add_clipped(terms: Sequence[Term], clip_norm: float, scale: float, total: Gr
     """Add `scale` times the sum of the records' clipped gradients to `total`."""
     terms = with_small_ones_joined(terms)
     norms = record_norms(terms)
-    factors, finite = clip_factors(norms, clip_norm) * scale, norms.isfinite()
+    factors = clip_factors(norms, clip_norm) * scale
     # Asking a GPU whether all is finite would stall it, so there the masking is unconditional.
-    must_mask = calls_are_dear(finite.device) or not finite.all()
+    must_mask = calls_are_dear(norms.device) or not norms.isfinite().all()
     with full_precision():
         for term in terms:
-            (term.only(finite) if must_mask else term).add_into(total.of, factors)
+            (term.finite() if must_mask else term).add_into(total.of, factors)
 
 
 @torch.no_grad()
