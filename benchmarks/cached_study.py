@@ -20,16 +20,23 @@ _FEATURES, _CLASSES = 384, 77
 
 
 def bare_run(records: int, steps: int, private: bool) -> float:
-    """Seconds for full-batch descent on a linear head, with clipping and noise if it is private."""
-    features, labels = torch.randn(records, _FEATURES), torch.randint(_CLASSES, (records,))
+    """Seconds for full-batch descent on a linear head and the label names, with clipping and noise if it is private."""
+    features, labels = F.normalize(torch.randn(records, _FEATURES)), torch.randint(_CLASSES, (records,))
     weight, bias = torch.zeros(_CLASSES, _FEATURES), torch.zeros(_CLASSES)
     started = time.perf_counter()
+    likeness, strength = features @ torch.randn(_FEATURES, _CLASSES), torch.zeros(1)
     wanted, squares = F.one_hot(labels, _CLASSES), features.square().sum(1) + 1
     for _ in range(steps):
-        errors = F.linear(features, weight, bias).softmax(1) - wanted
+        errors = F.linear(features, weight, bias).addcmul_(likeness, strength).softmax(1) - wanted
+        along_names = (errors * likeness).sum(1, keepdim=True)
         if private:
-            errors /= (errors.square().sum(1) * squares).sqrt().clamp(min=1)[:, None]
-        for parameter, gradient in ((weight, errors.T @ features), (bias, errors.sum(0))):
+            norms = (errors.square().sum(1) * squares + along_names[:, 0] ** 2).sqrt().clamp(min=1)[:, None]
+            errors, along_names = errors / norms, along_names / norms
+        for parameter, gradient in (
+            (weight, errors.T @ features),
+            (bias, errors.sum(0)),
+            (strength, along_names.sum(0)),
+        ):
             parameter -= (gradient + torch.randn_like(gradient) if private else gradient) / records
     return time.perf_counter() - started
 

@@ -39,7 +39,7 @@ def _small(family: str) -> Stock:
     model.randomise()
     with torch.no_grad():  # Fresh biases are zero and fresh norms one, which would hide mistakes.
         for weight in model.parameters():
-            weight += 0.1 * torch.randn_like(weight)
+            weight.add_(0.1 * torch.randn_like(weight))
     return model
 
 

@@ -49,8 +49,8 @@ FAULTS = [
     Fault(
         "division by the drawn batch size",
         "training/gradient.py",
-        "budget = 1 / plan.batch_size",
-        "budget = 1 / (len(sample) or plan.batch_size)",
+        "scale = 1 / plan.batch_size",
+        "scale = 1 / (len(sample) or plan.batch_size)",
         MECHANISM,
     ),
     Fault(

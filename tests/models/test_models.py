@@ -42,6 +42,12 @@ def test_what_is_no_encoder_or_decoder_of_text_is_refused(config, cause):
         describe(config, "some/model")
 
 
+def test_inputs_stay_below_the_length_from_which_positions_depend_on_the_batch():
+    sizes = {"model_type": "phi3", "vocab_size": 9, "hidden_size": 8, "num_hidden_layers": 1}
+    lengths = {"max_position_embeddings": 131072, "original_max_position_embeddings": 4096}
+    assert describe(sizes | lengths, "phi").max_length == 4096
+
+
 def test_a_family_that_needs_its_own_code_is_refused(tmp_path):
     file = save_family(tmp_path / "model", "llama") / "config.json"
     file.write_text(file.read_text().replace('"llama"', '"homemade"'))

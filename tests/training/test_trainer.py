@@ -12,6 +12,7 @@ from dpsweep.randomness import Randomness, SecretRandomness
 from dpsweep.study.settings import Training
 from dpsweep.tasks.batch import Batch
 from dpsweep.training import trainer as trainer_module
+from dpsweep.training.features import feature_bounds
 from dpsweep.training.predict import logits_and_losses
 from dpsweep.training.resume import History, restore_state, save_state
 from dpsweep.training.schedule import checkpoint_steps, evaluation_steps, rate_factor
@@ -233,6 +234,25 @@ def test_a_run_without_privacy_reports_that_it_diverged():
     trainer = built.trainer(private=False)
     assert not trainer.advance()
     assert trainer.step == 0
+
+
+@pytest.mark.parametrize("private", [True, False])
+@pytest.mark.parametrize("strategy, dropout", [("head", 0.0), ("head", 0.3), ("last1", 0.0)])
+def test_keeping_a_full_batch_between_steps_changes_nothing(monkeypatch, private, strategy, dropout):
+    def trained():
+        built = case(readout="sequence", strategy=strategy, dropout=dropout, settings=tiny.RECIPE)
+        trainer = built.trainer(private, tokens=20, batch_size=6)
+        feed = trainer.gradients.feed
+        feed.features = built.network.frozen_features(feed.batch(np.arange(6))).cpu().numpy()
+        feed.feature_bounds = feature_bounds(feed.inputs, built.network)
+        for _ in range(3):
+            trainer.advance()
+        return built.weights(), bool(trainer.gradients._kept)
+
+    weights, kept = trained()
+    monkeypatch.setattr("dpsweep.training.gradient._MOST_KEPT_BYTES", 0)
+    anew, kept_anyway = trained()
+    assert kept and not kept_anyway and relative_error(weights, anew) < 1e-12
 
 
 def test_schedules():

@@ -116,7 +116,8 @@ def describe_stock(family: str, config: dict[str, Any], name: str) -> StockArchi
         layers=config[layers_key],
         heads=value(0, "num_attention_heads", "n_head", "n_heads"),
         intermediate_size=value(4 * size, "intermediate_size", "n_inner", "ffn_dim", "hidden_dim"),
-        positions=value(0, "max_position_embeddings", "n_positions", "max_seq_len"),
+        # Past the first of these, a model may rescale its positions by the longest input of the batch.
+        positions=value(0, "original_max_position_embeddings", "max_position_embeddings", "n_positions", "max_seq_len"),
         token_types=value(0, "type_vocab_size"),
         padding_id=value(None, "pad_token_id"),
         # These count their positions from the padding id, and so have two rows more than a round number.

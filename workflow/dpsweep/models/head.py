@@ -84,5 +84,8 @@ class LabelNames(nn.Module):
         contrasts = contrasts - contrasts.mean(0)
         self.vectors.copy_(contrasts * pace**0.5 / contrasts.norm().clamp(min=1e-3))
 
-    def forward(self, x: Tensor, tape: Tape, per_input: bool) -> Tensor:
-        return tape.scaled(self.strength, linear(x, self.vectors, None), per_input)
+    def likeness(self, x: Tensor) -> Tensor:
+        return linear(x, self.vectors, None)
+
+    def forward(self, likeness: Tensor, tape: Tape, per_input: bool) -> Tensor:
+        return tape.scaled(self.strength, likeness, per_input)

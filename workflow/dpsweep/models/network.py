@@ -131,7 +131,8 @@ class Network(nn.Module):
     @property
     def learnt(self) -> dict[str, Tensor]:
         """All that a run changes: the trained weights, and what is set before the first step."""
-        return {**self.trainable, **dict(self.named_buffers())}
+        own = {name: buffer for name, buffer in self.named_buffers() if not name.startswith("encoder.")}
+        return {**self.trainable, **own}
 
     @torch.no_grad()
     def restore(self, learnt: Mapping[str, Tensor]) -> None:
@@ -172,15 +173,22 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch, tape: Tape, dropout: Dropout) -> Tensor:
         """Logits, with the rows of `features`; for `next_token`, whose rows are wide, only those of the targets."""
-        x, per_input = self.features(batch, tape, dropout), self.readout == "sequence"
         if self.readout == "next_token":
-            return tape.over(batch.target_counts).linear(self.head, x.index_select(0, batch.target_rows))
+            x = self.features(batch, tape, dropout).index_select(0, batch.target_rows)
+            return tape.over(batch.target_counts).linear(self.head, x)
+        (x, likeness), per_input = batch.for_head or self._for_head(batch, tape, dropout), self.readout == "sequence"
+        logits = tape.linear(self.head, x, per_input)
+        return logits if self.names is None else logits + self.names(likeness, tape, per_input)
+
+    def _for_head(self, batch: Batch, tape: Tape, dropout: Dropout) -> tuple[Tensor, Tensor | None]:
+        x, rate = self.features(batch, tape, dropout), 0 if self.readout == "span" else self.encoder.shape.dropout
         if self.scaling is not None:
             x = self.scaling(x)
-        if self.readout != "span":
-            x = dropout.rows(x, self.encoder.shape.dropout, per_input)
-        logits = tape.linear(self.head, x, per_input)
-        return logits if self.names is None else logits + self.names(x, tape, per_input)
+        x = dropout.rows(x, rate, self.readout == "sequence")
+        made = x, None if self.names is None else self.names.likeness(x)
+        if batch.features is not None and torch.is_grad_enabled() and not (x.requires_grad or rate):
+            batch.for_head = made
+        return made
 
     @torch.no_grad()
     def plain_head(self) -> dict[str, Tensor]:

@@ -28,6 +28,7 @@ from dpsweep.tasks.batch import Batch
 _ADAPTED = re.compile(
     r"(query|value|[qv])(_proj|_lin|_layer)?|c_attn|Wqkv|query_key_value|qkv(_proj)?|in_proj|q_b_proj|kv_b_proj"
 )
+_ROUNDING = 3e-6
 _DROPOUT_KEY = re.compile(r"dropout|pdrop$")
 
 
@@ -128,6 +129,8 @@ class Stock(Backbone):
         return self._rows(self._pass(batch, tape, dropout, start, deepest)[-1], batch)
 
     def _probe(self) -> Batch:
+        """A made-up batch, for which dropout is off."""
+        self.model.eval()
         return self_check.made_up_batch(self.shape, next(self.parameters()).device)
 
     @cached_property
@@ -159,7 +162,7 @@ class Stock(Backbone):
         batch = self._probe()
         before = self._output(batch)[0, 0]
         batch.token_ids[1:] = batch.token_ids[1:].flip(0)
-        return torch.equal(before, self._output(batch)[0, 0])
+        return bool((self._output(batch)[0, 0] - before).norm() <= _ROUNDING * before.norm())
 
     @cached_property
     def sequence_head(self) -> tuple[bool, bool]:

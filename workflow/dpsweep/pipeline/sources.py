@@ -53,7 +53,7 @@ def task_sources(task: Task, keys: KeyPath, document: Document, kinds: Sequence[
         if dataset is None:
             problem = f"'{task.data.catalog}' is not in the catalog. {suggest(task.data.catalog, DATASETS)}"
             raise document.error((*keys, "data"), f"{problem} For your own data, write {{file: ...}} or {{hub: ...}}.")
-        if kind in kinds and row_reader(kind) is not row_reader(dataset.kind):
+        if kind and kind in kinds and row_reader(kind) is not row_reader(dataset.kind):
             raise document.error((*keys, "kind"), f"'{task.data.catalog}' is {dataset.kind} data. Remove this key.")
         kind, labels = kind or dataset.kind, labels or list(dataset.labels) or None
     if kind is None:

@@ -14,7 +14,10 @@ from dpsweep.tasks.inputs import Inputs, bounds_of, gather_ranges
 
 @dataclass
 class Batch:
-    """`features`, when present, is the output of the frozen layers and stands in for the tokens."""
+    """`features`, when present, is the output of the frozen layers and stands in for the tokens.
+
+    `for_head` keeps what a network made of them, if that is the same at every step.
+    """
 
     indices: np.ndarray
     tokens: Segments
@@ -26,6 +29,7 @@ class Batch:
     target_labels: Tensor
     weights: Tensor
     features: Tensor | None = None
+    for_head: tuple[Tensor, Tensor | None] | None = None
 
     @classmethod
     def of(cls, inputs: Inputs, indices: np.ndarray, device: torch.device, shares: np.ndarray | None = None) -> Self:

@@ -1,7 +1,9 @@
 """The gradient of one step, private or not."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -17,9 +19,20 @@ from dpsweep.privacy.clipping import add_clipped, add_clipped_record
 from dpsweep.privacy.noise import fill_with_noise
 from dpsweep.privacy.plan import PrivacyPlan
 from dpsweep.randomness import Randomness
-from dpsweep.tasks.batch import input_batches, micro_batches, over_groups
+from dpsweep.tasks.batch import Batch, input_batches, micro_batches, over_groups
 from dpsweep.tasks.inputs import Records, gather_ranges
 from dpsweep.training.features import Feed
+
+_MOST_KEPT_BYTES = 2**28
+
+
+@dataclass
+class _Lot:
+    """A micro-batch, with the tokens and the inputs of each of its groups."""
+
+    batch: Batch
+    tokens: Segments
+    inputs: Segments
 
 
 class Gradients:
@@ -29,7 +42,7 @@ class Gradients:
         self.network, self.feed, self.records, self.randomness = network, feed, records, randomness
         network.check()
         self._trainable = network.trainable
-        self._divided: dict[tuple[bytes, int], list[list[np.ndarray]]] = {}
+        self._kept: dict[tuple[bool, int], list[_Lot | np.ndarray]] = {}
 
     @cached_property
     def total(self) -> GradientBuffer:
@@ -39,23 +52,27 @@ class Gradients:
     def _one_record(self) -> GradientBuffer:
         return GradientBuffer(self._trainable.values())
 
-    def backward(self, groups: Sequence[np.ndarray], step: int, receive: Callable[[Term], None]) -> None:
-        """One pass, whose terms hold a gradient for each of `groups`."""
-        runtime, lengths = self.feed.runtime, self.feed.inputs.lengths
+    def _lot(self, groups: Sequence[np.ndarray]) -> _Lot:
+        device, lengths = self.feed.runtime.device, self.feed.inputs.lengths
         batch = self.feed.batch(np.concatenate(groups), self.records.example_shares)
-        tape = Tape(
-            tokens=Segments(over_groups(np.add, lengths, groups), runtime.device),
-            inputs=Segments(np.array([len(group) for group in groups]), runtime.device),
-        )
+        sizes = over_groups(np.add, lengths, groups), np.array(list(map(len, groups)))
+        return _Lot(batch, *(Segments(each, device) for each in sizes))
+
+    def _backward(self, lot: _Lot, step: int, receive: Callable[[Term], None]) -> None:
+        """One pass, whose terms hold a gradient for each of the lot's groups."""
+        batch, tape = lot.batch, Tape(lot.tokens, lot.inputs)
         dropout = training_dropout(self.randomness, step, batch.indices, batch.tokens) if self.randomness else Dropout()
-        with runtime.autocast():
+        with self.feed.runtime.autocast():
             logits = self.network(batch, tape, dropout)
         tape.backward(self.network.weighted_losses(logits, batch).sum(), self._trainable, receive)
 
-    def terms(self, groups: Sequence[np.ndarray], step: int = 0) -> list[Term]:
+    def _terms(self, lot: _Lot, step: int) -> list[Term]:
         terms: list[Term] = []
-        self.backward(groups, step, terms.append)
+        self._backward(lot, step, terms.append)
         return one_per_parameter(terms)
+
+    def terms(self, groups: Sequence[np.ndarray], step: int = 0) -> list[Term]:
+        return self._terms(self._lot(groups), step)
 
     def lots(self, groups: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
         """`groups` in lots that each take one pass."""
@@ -63,18 +80,27 @@ class Gradients:
             return [[group] for group in groups]
         return list(micro_batches(groups, self.feed.rows, self.feed.runtime.tokens))
 
-    def _accumulate(self, indices: np.ndarray, step: int, buffer: GradientBuffer) -> None:
-        buffer.flat.zero_()
-        for part in input_batches(indices, self.feed.rows, self.feed.runtime.tokens):
-            self.backward([part], step, buffer.add)
+    def _as_one(self, indices: np.ndarray) -> Iterator[_Lot]:
+        return (self._lot([part]) for part in input_batches(indices, self.feed.rows, self.feed.runtime.tokens))
 
-    def _micro_batches(self, sample: np.ndarray) -> list[list[np.ndarray]]:
-        """A full batch is the same at every step, and dividing it takes as long as a linear head's arithmetic."""
-        key = (sample.tobytes(), self.feed.runtime.tokens)
-        if key not in self._divided:
-            groups = [self.records.inputs_of(record) for record in sample]
-            self._divided = {key: self.lots(groups)}
-        return self._divided[key]
+    def _by_record(self, sample: np.ndarray) -> Iterator[_Lot | np.ndarray]:
+        """A record that is too large for one pass comes as its inputs."""
+        for groups in self.lots([self.records.inputs_of(record) for record in sample]):
+            largest = groups[0]
+            fits = len(largest) == 1 or len(largest) * self.feed.rows[largest].max() <= self.feed.runtime.tokens
+            yield self._lot(groups) if fits else largest
+
+    def _divided(self, sample: np.ndarray, private: bool) -> Iterable[_Lot | np.ndarray]:
+        """A full batch is the same at every step, and making it anew takes longer than a linear head's arithmetic."""
+        full, key = len(sample) == len(self.records), (private, self.feed.runtime.tokens)
+        keep = full and (self.feed.features is None or self.feed.features.nbytes <= _MOST_KEPT_BYTES)
+        if keep and key in self._kept:
+            return self._kept[key]
+        inputs = self.records.members[gather_ranges(self.records.bounds, sample)]
+        lots = self._by_record(sample) if private else self._as_one(inputs)
+        if keep:
+            self._kept = {key: list(lots)}
+        return self._kept[key] if keep else lots
 
     def private(self, sample: np.ndarray, step: int, plan: PrivacyPlan) -> None:
         """Set `total` to (noise + the sum of clipped gradients) / the expected batch size."""
@@ -82,27 +108,30 @@ class Gradients:
             raise ValueError("a private step needs randomness")
         scale = 1 / plan.batch_size
         fill_with_noise(self.total.flat, plan.noise_deviation * scale, self.randomness, step)
-        self._add_clipped(sample, step, plan)
+        self._add_clipped(sample, step, plan.clip_norm, scale)
 
     def clipped(self, sample: np.ndarray, step: int, plan: PrivacyPlan) -> None:
         """The same without the noise: a helping replica's part of a private step."""
         self.total.flat.zero_()
-        self._add_clipped(sample, step, plan)
+        self._add_clipped(sample, step, plan.clip_norm, 1 / plan.batch_size)
 
-    def _add_clipped(self, sample: np.ndarray, step: int, plan: PrivacyPlan) -> None:
-        scale, lengths, budget = 1 / plan.batch_size, self.feed.rows, self.feed.runtime.tokens
-        for groups in self._micro_batches(sample):
-            largest = groups[0]
-            if len(largest) > 1 and len(largest) * lengths[largest].max() > budget:
-                with full_precision():
-                    self._accumulate(largest, step, self._one_record)
-                add_clipped_record(self._one_record, plan.clip_norm, scale, self.total)
+    def _add_clipped(self, sample: np.ndarray, step: int, clip_norm: float, scale: float) -> None:
+        for lot in self._divided(sample, private=True):
+            if isinstance(lot, _Lot):
+                add_clipped(self._terms(lot, step), clip_norm, scale, self.total)
             else:
-                add_clipped(self.terms(groups, step), plan.clip_norm, scale, self.total)
+                with full_precision():
+                    self._accumulate(self._as_one(lot), step, self._one_record)
+                add_clipped_record(self._one_record, clip_norm, scale, self.total)
+
+    def _accumulate(self, lots: Iterable[Any], step: int, buffer: GradientBuffer) -> None:
+        buffer.flat.zero_()
+        for lot in lots:
+            self._backward(lot, step, buffer.add)
 
     def summed(self, sample: np.ndarray, step: int) -> None:
         """Set `total` to the sum of the records' gradients."""
-        self._accumulate(self.records.members[gather_ranges(self.records.bounds, sample)], step, self.total)
+        self._accumulate(self._divided(sample, private=False), step, self.total)
 
     def plain(self, sample: np.ndarray, step: int, clip_norm: float) -> Tensor:
         """Set `total` to the records' mean gradient, clipped as a whole, and return its norm before clipping."""
