@@ -63,6 +63,11 @@ def test_the_manual_gives_the_f1_that_was_measured(study, data):
     assert f"| {data} | `{study}` | {' | '.join(cells)} |" in PAGE.replace("**", "")
 
 
+def test_the_manual_gives_what_their_dropout_changes():
+    private, plain = spreads("senge2022-dropout", "scores", 3, split="test", language="en", metric="macro_f1")
+    assert f"| EWT | `senge2022-dropout` | {private} | | | {plain} |" in PAGE
+
+
 @pytest.mark.parametrize(
     ("name", "table", "digits", "where"),
     [

@@ -62,6 +62,7 @@ def test_exposure_is_the_bits_of_rank_that_a_secret_gains():
             "First note, with a comma.\n\nSecond note.\n",
             [(None, "First note, with a comma."), (None, "Second note.")],
         ),
+        ("a.txt", "Please, answer\nOne, two.\n", [(None, "Please, answer"), (None, "One, two.")]),
         ("a.csv", "id,text\n1,One.\n2,Two.\n", [(None, "One."), (None, "Two.")]),
         ("a.tsv", "text\nOne.\nTwo.\n", [(None, "One."), (None, "Two.")]),
         ("a.csv", 'mr,ref\n"name[A], food[B]",A serves B.\n', [("name[A], food[B]", "A serves B.")]),

@@ -33,7 +33,7 @@ UNREADABLE = {
 
 def _is_sure_header(header: Header, lines: list[str], roles: Roles) -> bool:
     """Without a label column to confirm it, a line of text such as `note, please` could pass for a header."""
-    if roles.found_in(header.names) == len(roles.reader.required):
+    if roles.found_in(header.names) == len(roles.reader.required) >= min(2, len(header.names)):
         return True
     if any(line.strip() for line in lines[: header.first - 1]) or len(header.names) == 1 or ends_in_tag(header.names):
         return False
