@@ -19,6 +19,7 @@ from measuring import Arm, take_turns
 _TESTS = (
     "privacy/test_clipping.py",
     "privacy/test_any_model.py",
+    "privacy/test_bf16.py",
     "privacy/test_mechanism.py",
     "training/test_trainer.py",
 )

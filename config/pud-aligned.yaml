@@ -20,7 +20,14 @@ epsilons: [8]
 learning_rates: [1e-3]
 seeds: [1, 2]
 
-training: {epochs: 2, batch_size: 96, warmup_steps: 10, evaluate_at: [146], clip_norm: 0.1, adam_epsilon: 1e-6}
+training:
+  epochs: 2
+  batch_size: 96
+  warmup_steps: 10
+  evaluate_at: [146]
+  clip_norm: 0.1
+  adam_epsilon: 1e-6
+  precision: bf16 # On a CPU without bf16, float32 is faster.
 # The data is public, so the noise may be seeded and the runs repeatable.
 privacy: {delta: 1e-4/7000, accountant: rdp, randomness: seeded}
 references: false

@@ -27,6 +27,13 @@ FAULTS = [
         _NOISE.replace("self.randomness", "Randomness.seeded(1)"),
         STEPS,
     ),
+    Fault(
+        "no room for the rounding to bf16",
+        "privacy/clipping.py",
+        "norms + torch.linalg.vector_norm(torch.stack(bounds), dim=0)",
+        "norms",
+        "privacy/test_bf16.py::test_rounding_cannot_lift_tokens_that_all_but_cancel_above_the_clip_norm",
+    ),
     Fault("the same noise at every step", "training/gradient.py", _NOISE, _NOISE.replace("step)", "1)"), STEPS),
     Fault("a tenth less noise", "training/gradient.py", _NOISE, _NOISE.replace("* scale", "* scale * 0.9"), STEPS),
     Fault(

@@ -147,11 +147,3 @@ def test_a_wrong_hook_is_refused_by_the_name_of_its_weight(family_of, monkeypatc
     monkeypatch.setattr(Tape, "scaled", lambda tape, weight, x, **_: scaled(tape, weight, x.detach()) + 0 * x)
     with pytest.raises(UserError, match=r"Cannot clip model\.embed_tokens\.weight and \d+ more"):
         case(family_of("llama")).clipped_sum(1.0)
-
-
-def test_under_bf16_norms_bound_what_is_summed(family_of):
-    built = case(family_of("gpt2"), "next_token")
-    for record in range(5):
-        assert float(built.clipped_sum(0.01, [record], precision="bf16").double().norm()) == pytest.approx(
-            0.01, rel=1e-5
-        )

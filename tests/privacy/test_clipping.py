@@ -175,16 +175,6 @@ def test_a_non_finite_gradient_counts_as_zero_and_spoils_no_other(poison, tokens
     assert relative_error(built.clipped_sum(0.5, tokens=tokens), built.clipped_sum(0.5, [1, 2, 3])) < 1e-12
 
 
-@pytest.mark.parametrize("strategy", ["full", "lstm-head", "lora"])
-def test_under_bf16_norms_are_wide_and_bound_what_is_summed(strategy):
-    built = case(strategy=strategy, dtype=torch.float32)
-    assert norms(built, precision="bf16").dtype == torch.float32
-    for record in range(6):
-        clipped = built.clipped_sum(0.01, [record], precision="bf16")
-        assert float(clipped.double().norm()) == pytest.approx(0.01, rel=1e-5)
-    assert 1e-5 < relative_error(built.clipped_sum(0.01, precision="bf16"), built.clipped_sum(0.01)) < 0.1
-
-
 def test_a_trainable_layer_that_the_core_does_not_know_is_refused():
     built = case()
     built.network.extra = torch.nn.Conv1d(2, 2, 1).double()

@@ -1,6 +1,9 @@
 """Matrix products, through oneDNN where that beats torch's default on a CPU."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -39,6 +42,32 @@ def _onednn_pays() -> bool:
         return False
 
 
+@cache
+def _has_amx() -> bool:
+    return torch.cpu._is_amx_tile_supported()
+
+
+def suits_amx(left: Tensor, right: Tensor) -> bool:
+    """Only AMX multiplies bf16 into a float32 result on a CPU. A result in bf16 would round a sum over records."""
+    return left.is_cpu and left.dtype == right.dtype == torch.bfloat16 and _has_amx()
+
+
+def narrowed(x: Tensor) -> Tensor:
+    """Autocast's rounding of a linear layer's input, done first so that the layer's term holds it too."""
+    return x.bfloat16() if torch.is_autocast_enabled("cpu") and x.dtype == torch.float32 and _has_amx() else x
+
+
+@contextmanager
+def on_amx() -> Iterator[None]:
+    """Float32 products take their operands as bf16. They lose nothing where those were widened from bf16."""
+    settings: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, settings.fp32_precision = settings.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        settings.fp32_precision = before
+
+
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
     return (
         left.is_cpu
@@ -60,7 +89,10 @@ def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
     """`total += left.T @ right`."""
-    if not _suits_onednn(left.T, right.T):
+    if suits_amx(left, right):
+        with on_amx():
+            total.addmm_(left.float().T, right.float())
+    elif not _suits_onednn(left.T, right.T):
         total.addmm_(left.T, right)
     else:
         total += _onednn_weight_gradient(left, right, total)

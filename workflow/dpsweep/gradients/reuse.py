@@ -30,6 +30,9 @@ class Tied(Term):
         apart = self.lookup.squared_norms() + self.outer.squared_norms()
         return apart + 2 * _across(self.lookup, self.outer).diagonal()
 
+    def rounding_bounds(self) -> Tensor | None:
+        return self.outer.rounding_bounds()
+
     def products(self, other: Self, shared: SharedWork) -> Tensor:
         alike = self.lookup.products(other.lookup, shared) + self.outer.products(other.outer, shared)
         return alike + _across(self.lookup, other.outer) + _across(other.lookup, self.outer).T

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dpsweep.errors import UserError
-from dpsweep.gradients.matmul import linear
+from dpsweep.gradients.matmul import linear, narrowed
 from dpsweep.gradients.segments import Segments
 from dpsweep.gradients.terms import Explicit, Lookup, Outer, SideBySide, Term, wide
 
@@ -65,6 +65,7 @@ class Tape:
         return self.affine(layer.weight, layer.bias, x, per_input)
 
     def affine(self, weight: Tensor, bias: Tensor | None, x: Tensor, per_input: bool = False) -> Tensor:
+        x = narrowed(x)
         output = linear(x, weight, bias)
         self.note_affine(weight, bias, x, output, per_input)
         return output
@@ -72,6 +73,7 @@ class Tape:
     def side_by_side(self, layers: Sequence[nn.Linear], x: Tensor) -> Tensor:
         """The outputs of layers of one size on one input, from one product. They are trained or frozen alike."""
         weights, biases, rows = [each.weight for each in layers], [each.bias for each in layers], self._tokens
+        x = narrowed(x)
         output = linear(x, *(torch.cat([each.detach() for each in part]) for part in (weights, biases)))
         if rows is not None:
 
@@ -93,6 +95,7 @@ class Tape:
 
     def transposed_affine(self, weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:
         """`x @ weight + bias`. In the weight's gradient, the layer's input and its output's gradient change places."""
+        x = narrowed(x)
         output, rows = linear(x, weight.T, bias), self._tokens
         if rows is not None:
             self._watch(weight, output, lambda gradient: Outer(weight, gradient, x, rows))

@@ -7,16 +7,18 @@ gradients is one matrix product (Bu et al. 2023, "Differentially private optimiz
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from dpsweep.gradients.matmul import add_product, product
+from dpsweep.gradients.matmul import add_product, on_amx, product, suits_amx
 from dpsweep.gradients.segments import Segments
 
 LONGEST_SUM = 2**16
+_BF16_ROUNDING = 2.0**-8  # The most that it changes a number by, relative to that number.
 
 
 def long_norm(flat: Tensor) -> Tensor:
@@ -51,6 +53,10 @@ class Term(ABC):
     @abstractmethod
     def squared_norms(self) -> Tensor:
         """[records]"""
+
+    def rounding_bounds(self) -> Tensor | None:
+        """[records]: the longest that `add_to`'s error can be, for each unit of a factor, if it rounds to bf16."""
+        return None
 
     @abstractmethod
     def products(self, other: Self, shared: SharedWork) -> Tensor:
@@ -148,7 +154,22 @@ class Factored(Term):
 class Outer(Factored):
     """The weight of a linear layer."""
 
+    @property
+    def _stays_bf16(self) -> bool:
+        return suits_amx(self.gradients, self.inputs)
+
+    def rounding_bounds(self) -> Tensor | None:
+        """Rounding one side of g a^T moves it by at most u |g| |a|, and a record's tokens add up at worst."""
+        if not self._stays_bf16:
+            return None
+        lengths = (_squared_lengths(self.gradients) * _squared_lengths(self.inputs)).sqrt_()
+        return self.records.sum(lengths[:, None])[:, 0] * _BF16_ROUNDING
+
     def squared_norms(self) -> Tensor:
+        with on_amx() if self._stays_bf16 else nullcontext():
+            return self._squared_norms()
+
+    def _squared_norms(self) -> Tensor:
         records, outputs, inputs = self.records, self.gradients.shape[1], self.inputs.shape[1]
         if records.longest == 1 and records.rows == records.count:  # Each gradient is one outer product.
             return _squared_lengths(self.gradients) * _squared_lengths(self.inputs)
@@ -171,13 +192,13 @@ class Outer(Factored):
         add_product(total, *self._weighted(factors))
 
     def _weighted(self, factors: Tensor | None) -> tuple[Tensor, Tensor]:
-        gradients, inputs = wide(self.gradients), wide(self.inputs)
+        gradients, inputs = (each if self._stays_bf16 else wide(each) for each in (self.gradients, self.inputs))
         if factors is not None:
             scale = factors[self.records.owner, None]
             if gradients.numel() <= inputs.numel():
-                gradients = gradients * scale
+                gradients = (gradients * scale).to(gradients.dtype)
             else:
-                inputs = inputs * scale
+                inputs = (inputs * scale).to(inputs.dtype)
         return gradients, inputs
 
 

@@ -29,6 +29,8 @@ def add_clipped(terms: Sequence[Term], clip_norm: float, scale: float, total: Gr
     """Add `scale` times the sum of the records' clipped gradients to `total`."""
     terms = with_small_ones_joined(terms)
     norms = record_norms(terms)
+    if bounds := [bound for term in terms if (bound := term.rounding_bounds()) is not None]:
+        norms = norms + torch.linalg.vector_norm(torch.stack(bounds), dim=0)
     factors = clip_factors(norms, clip_norm) * scale
     # Asking a GPU whether all is finite would stall it, so there the masking is unconditional.
     must_mask = calls_are_dear(norms.device) or not norms.isfinite().all()
