@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score
 
+from dpsweep.analysis.tfidf import _fit
 from dpsweep.cli.init import write_study as init
 from dpsweep.cli.release import export_run, predict_file
 from dpsweep.cli.share import share_results
@@ -134,3 +135,14 @@ def test_a_release_scores_its_test_people_with_noise(tmp_path, model, notes):
 def test_init_writes_a_study_that_loads(tmp_path, notes, kind, columns):
     init(tmp_path / "notes.jsonl", None, True, kind, columns, tmp_path / "first.yaml")
     assert any("_lora_" in folder for folder in pending(tmp_path / "first.yaml")) == (kind == "generation")
+
+
+def test_the_tf_idf_reference_finds_a_rare_label_among_other_words():
+    random = np.random.default_rng(0)
+    texts = [[f"w{number}" for number in random.integers(300, size=20)] for _ in range(1200)]
+    gold = np.zeros((1200, 2), dtype=np.int8)
+    gold[::2, 0] = gold[::100, 1] = 1
+    for words in texts[::100]:
+        words.append("rare")
+    found = _fit(iter(texts[:800]), gold[:800], 2)(iter(texts[800:]))[:, 1] >= 0.5
+    assert found.tolist() == gold[800:, 1].astype(bool).tolist()

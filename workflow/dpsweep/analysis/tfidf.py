@@ -49,7 +49,8 @@ def _fit(items: Iterator[list[str]], gold: Any, classes: int) -> Callable[[Itera
     penalty = 1 / (_INVERSE_PENALTY * len(gold))
     regression = SGDClassifier("log_loss", alpha=penalty, max_iter=_EPOCHS, tol=None, random_state=0)
     if gold.ndim == 2:
-        regression = OneVsRestClassifier(regression)
+        # Each label is rare, so without weights few would reach the threshold.
+        regression = OneVsRestClassifier(regression.set_params(class_weight="balanced"))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of a label that no row has.
         regression.fit(vectorizer.fit_transform(items), gold)
     predict = regression.predict if gold.ndim == 1 else regression.predict_proba
