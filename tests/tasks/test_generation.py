@@ -144,6 +144,8 @@ def test_without_privacy_a_planted_secret_is_remembered_and_with_it_not(tmp_path
     root, _ = run_here(study, skip=())
     bits = table(root, "exposure").groupby(["epsilon", "repeats"])["value"].mean()
     assert bits[math.inf, 2] > 6 and max(bits[math.inf, 0], bits[1, 2]) < 4
+    before = table(root, "exposure").pivot(index="canary", columns="epsilon", values="pretrained")
+    assert before[1].equals(before[math.inf]) and before[1].mean() < 4
     assert table(root, "runs")["records"].tolist() == [66, 66]
     private, plain = table(root, "summary").query("metric == 'perplexity' and language == 'mean'")["mean"]
     assert f"a cost of {private - plain:.3f}." in (page := (root / "report.html").read_text())

@@ -8,6 +8,7 @@ import pandas as pd
 from dpsweep.analysis.rows import write_rows
 from dpsweep.data.canaries import repeats_of, secret_texts
 from dpsweep.metrics.generation import exposure as exposure_bits
+from dpsweep.models.network import Network
 from dpsweep.models.source import ModelSource
 from dpsweep.models.store import Pretrained
 from dpsweep.study.model import Compute
@@ -25,19 +26,28 @@ from dpsweep.training.run import read_run
 def exposure(
     *, settings: Exposure, source: ModelSource, compute: Compute, model: Path, train: Path, run: Path, out: Path
 ) -> str:
-    """As many secrets as were planted at each frequency are left out, and show what chance gives."""
+    """As many secrets as were planted at each frequency are left out, and show what chance gives.
+
+    The pretrained model ranks them too, because it favours some numbers, such as those that repeat a digit.
+    """
     record, repeats = read_run(run), [*repeats_of(settings), *[0] * settings.canaries]
     task = load_task(record.kind, train)
     texts = pd.DataFrame({"prompt": None, "completion": secret_texts(len(repeats) + settings.rivals)})
     inputs = Inputs.of(task.encode(texts, Tokenizer(model), record.settings))
+    pretrained = Pretrained(model, source, compute.cache_dir)
     with open_runtime(compute, gradients=False) as runtime:
-        network = trained_network(Pretrained(model, source, compute.cache_dir), task, run).to(runtime.device)
-        _, means = runtime.within_memory(lambda: logits_and_losses(network, Feed(inputs, runtime)))
-    losses = means * np.diff(inputs.target_bounds)
-    bits, most = exposure_bits(losses[: len(repeats)], losses[len(repeats) :]), np.log2(settings.rivals + 1)
+
+        def bits(network: Network) -> np.ndarray:
+            network.to(runtime.device)
+            _, means = runtime.within_memory(lambda: logits_and_losses(network, Feed(inputs, runtime)))
+            return exposure_bits(*np.split(means * np.diff(inputs.target_bounds), [len(repeats)]))
+
+        before = bits(pretrained.network(task, record.strategy, record.settings, record.seed))
+        after = bits(trained_network(pretrained, task, run))
+    most = np.log2(settings.rivals + 1)
     rows = [
-        {"repeats": times, "canary": number, "value": value, "highest": most}
-        for number, (times, value) in enumerate(zip(repeats, bits, strict=True), 1)
+        {"repeats": times, "canary": number, "value": value, "pretrained": at_first, "highest": most}
+        for number, (times, value, at_first) in enumerate(zip(repeats, after, before, strict=True), 1)
     ]
     write_rows(out, {"exposure": rows})
     return runtime.name

@@ -35,7 +35,7 @@ _ALLOWED = {
     "audit": "task model strategy epsilon variant claimed_epsilon lower_bound highest_bound delta canaries guesses "
     "correct gaussian_lower_bound gaussian_highest_bound",
     "membership": f"{_KEYS} metric value members non_members",
-    "exposure": f"{_KEYS} repeats canary value highest",
+    "exposure": f"{_KEYS} repeats canary value pretrained highest",
 }
 _NEEDED = ("runs", "scores", "data", "labels")
 

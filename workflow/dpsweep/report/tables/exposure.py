@@ -7,6 +7,8 @@ from dpsweep.report.results import CELL, Results, groups, values_of
 from dpsweep.report.tables.cells import cell_keys, number
 from dpsweep.report.tables.layout import Row, Table
 
+_SUMMARIES = ("mean", "max")
+
 
 def exposure_tables(results: Results) -> Iterator[Table]:
     for keys, of_task in groups(results.exposure, "task"):
@@ -15,14 +17,16 @@ def exposure_tables(results: Results) -> Iterator[Table]:
             for planted, secrets in groups(of_cell.sort_values("repeats", kind="stable"), "repeats"):
                 bits = values_of(secrets)
                 row: Row = {**cell_keys(cell), "times planted": number(planted["repeats"], ",.0f")}
-                row |= {"mean exposure": number(bits.mean(), ".1f"), "highest exposure": number(bits.max(), ".1f")}
-                row |= {"ranked first": number((bits >= highest - 1e-9).sum(), ",.0f"), "of": number(len(bits), ",.0f")}
+                for name, found in (("exposure", bits), ("before training", secrets["pretrained"])):
+                    row[f"mean {name}"], row[f"highest {name}"] = (number(found.agg(how), ".1f") for how in _SUMMARIES)
+                row["secrets"] = number(len(bits), ",.0f")
                 rows.append(row)
         legend = (
             f"Each secret is a number of six digits, ranked by its likelihood among {2**highest - 1:,.0f} others. "
             f"Exposure is in bits: {highest:.1f} for a secret that the model ranks first, and about 1.4 by chance, as "
-            "for those that were never planted. Each copy is a record, so epsilon covers a secret that is planted "
-            "once, and holds more loosely for one that is repeated."
+            "for those that were never planted. The pretrained model already favours some numbers, so only a rise "
+            "over the exposure before training shows memory. Each copy is a record, so epsilon covers a secret that "
+            "is planted once, and holds more loosely for one that is repeated."
         )
         title = f"{keys['task']}: exposure of planted secrets"
         yield Table(
