@@ -7,19 +7,17 @@ from dpsweep.report.results import CELL, Results, groups, values_of
 from dpsweep.report.tables.cells import cell_keys, number
 from dpsweep.report.tables.layout import Row, Table
 
-_SUMMARIES = ("mean", "max")
-
 
 def exposure_tables(results: Results) -> Iterator[Table]:
     for keys, of_task in groups(results.exposure, "task"):
         rows, highest = list[Row](), of_task["highest"].max()
         for cell, of_cell in groups(of_task, *CELL):
             for planted, secrets in groups(of_cell.sort_values("repeats", kind="stable"), "repeats"):
-                bits = values_of(secrets)
                 row: Row = {**cell_keys(cell), "times planted": number(planted["repeats"], ",.0f")}
-                for name, found in (("exposure", bits), ("before training", secrets["pretrained"])):
-                    row[f"mean {name}"], row[f"highest {name}"] = (number(found.agg(how), ".1f") for how in _SUMMARIES)
-                row["secrets"] = number(len(bits), ",.0f")
+                for name, column in (("exposure", "value"), ("before training", "pretrained")):
+                    bits = values_of(secrets, column)
+                    row |= {f"mean {name}": number(bits.mean(), ".1f"), f"highest {name}": number(bits.max(), ".1f")}
+                row["secrets"] = number(len(secrets), ",.0f")
                 rows.append(row)
         legend = (
             f"Each secret is a number of six digits, ranked by its likelihood among {2**highest - 1:,.0f} others. "
