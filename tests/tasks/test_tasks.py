@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,7 @@ from dpsweep.errors import UserError
 from dpsweep.models.fetch import fetch_model
 from dpsweep.models.source import ModelSource
 from dpsweep.study.settings import Training, Windows
-from dpsweep.tasks.batch import micro_batches
+from dpsweep.tasks.batch import input_batches, micro_batches
 from dpsweep.tasks.inputs import Inputs
 from dpsweep.tasks.split import Split
 from dpsweep.tasks.tokenizer import Tokenizer
@@ -146,3 +148,15 @@ def test_micro_batches_hold_every_record_once_within_the_budget(records, budget)
     assert sorted(tuple(group) for lot in lots for group in lot) == [tuple(group) for group in groups]
     for indices in (np.concatenate(lot) for lot in lots if len(lot) > 1):
         assert len(indices) * lengths[indices].max() <= budget
+
+
+@settings(derandomize=True)
+@given(st.lists(st.integers(1, 50), min_size=1), st.integers(1, 300), st.integers(0, 40))
+def test_a_micro_batch_ends_only_when_its_size_or_its_padding_would_be_too_much(lengths, budget, padding):
+    lengths, indices = np.array(lengths), np.arange(len(lengths))
+    lots = [lengths[lot] for lot in input_batches(indices, lengths, budget, padding)]
+    by_record = micro_batches(list(indices[:, None]), lengths, budget, padding)
+    assert [lengths[np.concatenate(lot)].tolist() for lot in by_record] == [lot.tolist() for lot in lots]
+    assert sorted(np.concatenate(lots)) == sorted(lengths) and all((lot[0] - lot).sum() <= padding for lot in lots)
+    for lot, later in pairwise(lots):
+        assert (len(lot) + 1) * lot[0] > budget or (lot[0] - lot).sum() + lot[0] - later[0] > padding

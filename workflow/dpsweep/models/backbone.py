@@ -36,6 +36,8 @@ class Backbone(nn.Module, ABC):
     shape: Architecture
     # Whether its per-record gradients take a pass for each record.
     one_at_a_time = False
+    # Whether its layers compute on padding.
+    pads = False
 
     @property
     def causal(self) -> bool:

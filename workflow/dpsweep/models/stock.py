@@ -51,6 +51,7 @@ class Stock(Backbone):
     """Its weights are left unset. `dropout` replaces the model's own rates."""
 
     shape: StockArchitecture
+    pads = True
 
     def __init__(self, shape: StockArchitecture, dropout: float | None = None) -> None:
         super().__init__()

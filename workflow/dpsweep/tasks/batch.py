@@ -67,31 +67,36 @@ def over_groups(how: np.ufunc, values: np.ndarray, groups: Sequence[np.ndarray])
     return how.reduceat(values[np.concatenate(groups)], bounds_of(list(map(len, groups)))[:-1])
 
 
-def micro_batches(groups: Sequence[np.ndarray], lengths: np.ndarray, budget: int) -> Iterator[list[np.ndarray]]:
+def micro_batches(
+    groups: Sequence[np.ndarray], lengths: np.ndarray, budget: int, most_padding: float = np.inf
+) -> Iterator[list[np.ndarray]]:
     """Groups of inputs, longest first, in lots of at most `budget` tokens. A larger group comes alone.
 
     Attention pads to the longest input and norms to the longest group, so the padded sizes are what counts.
     """
     totals, longests = (over_groups(how, lengths, groups).tolist() for how in (np.add, np.maximum))
     lot: list[np.ndarray] = []
-    inputs = longest_input = longest_group = 0
+    inputs = tokens = longest_input = longest_group = 0
     for index in sorted(range(len(groups)), key=totals.__getitem__, reverse=True):
         group, total, longest = groups[index], totals[index], longests[index]
         padded = max((inputs + len(group)) * max(longest_input, longest), (len(lot) + 1) * longest_group)
-        if lot and padded > budget:
+        if lot and padded > min(budget, tokens + total + most_padding):
             yield lot
-            lot, inputs, longest_input, longest_group = [], 0, 0, 0
+            lot, inputs, tokens, longest_input, longest_group = [], 0, 0, 0, 0
         lot.append(group)
-        inputs += len(group)
+        inputs, tokens = inputs + len(group), tokens + total
         longest_input, longest_group = max(longest_input, longest), max(longest_group, total)
     if lot:
         yield lot
 
 
-def input_batches(indices: np.ndarray, lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
+def input_batches(
+    indices: np.ndarray, lengths: np.ndarray, budget: int, most_padding: float = np.inf
+) -> Iterator[np.ndarray]:
     """The same for inputs that need not stay together."""
     ordered = indices[np.argsort(-lengths[indices], kind="stable")]
     while len(ordered):
-        count = max(1, budget // int(lengths[ordered[0]]))
+        fitting = lengths[ordered[: max(1, budget // int(lengths[ordered[0]]))]]
+        count = np.count_nonzero(np.cumsum(fitting[0] - fitting) <= most_padding)
         yield ordered[:count]
         ordered = ordered[count:]

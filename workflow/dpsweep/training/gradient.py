@@ -10,7 +10,7 @@ from torch import Tensor
 
 from dpsweep.gradients.buffer import GradientBuffer
 from dpsweep.gradients.reuse import one_per_parameter
-from dpsweep.gradients.segments import Segments
+from dpsweep.gradients.segments import Segments, calls_are_dear
 from dpsweep.gradients.tape import Tape, full_precision
 from dpsweep.gradients.terms import Term
 from dpsweep.models.dropout import Dropout, training_dropout
@@ -24,6 +24,7 @@ from dpsweep.tasks.inputs import Records, gather_ranges
 from dpsweep.training.features import Feed
 
 _MOST_KEPT_BYTES = 2**28
+_PADDING_FOR_A_PASS = 96  # On a CPU, so many rows cost about as much as one more pass over the weights.
 
 
 @dataclass
@@ -42,6 +43,9 @@ class Gradients:
         self.network, self.feed, self.records, self.randomness = network, feed, records, randomness
         network.check()
         self._trainable = network.trainable
+        trains_on_padding = network.encoder.pads and any(each.requires_grad for each in network.encoder.parameters())
+        wasteful = trains_on_padding and not calls_are_dear(feed.runtime.device)
+        self._most_padding = _PADDING_FOR_A_PASS if wasteful else np.inf
         self._kept: dict[tuple[bool, int], list[_Lot | np.ndarray]] = {}
 
     @cached_property
@@ -78,10 +82,11 @@ class Gradients:
         """`groups` in lots that each take one pass."""
         if self.network.encoder.one_at_a_time:
             return [[group] for group in groups]
-        return list(micro_batches(groups, self.feed.rows, self.feed.runtime.tokens))
+        return list(micro_batches(groups, self.feed.rows, self.feed.runtime.tokens, self._most_padding))
 
     def _as_one(self, indices: np.ndarray) -> Iterator[_Lot]:
-        return (self._lot([part]) for part in input_batches(indices, self.feed.rows, self.feed.runtime.tokens))
+        parts = input_batches(indices, self.feed.rows, self.feed.runtime.tokens, self._most_padding)
+        return (self._lot([part]) for part in parts)
 
     def _by_record(self, sample: np.ndarray) -> Iterator[_Lot | np.ndarray]:
         """A record that is too large for one pass comes as its inputs."""
