@@ -14,7 +14,7 @@ from dpsweep.files import atomic
 _FLOATS = re.compile(
     "epsilon|epsilon_spent|learning_rate|validation_score|sampling_rate|noise_multiplier|clip_norm|delta"
     "|seconds_per_epoch|value|mean|std|low|high|precision|recall|f1|influence|claimed_epsilon|lower_bound"
-    "|highest_bound|gaussian_lower_bound|gaussian_highest_bound|outsiders_flagged|members_found|highest"
+    "|highest_bound|gaussian_lower_bound|gaussian_highest_bound|outsiders_flagged|members_found|highest|pretrained"
 )
 _INTEGERS = re.compile(
     "seed|steps|step|kept_step|records|trained_weights|n|support|predictions|count|examples|words|layer|sentences|rank"
