@@ -111,3 +111,13 @@ def test_the_manual_gives_the_compression_of_tatoeba(layer):
     means = rows.groupby("metric")["value"].mean()
     cells = [f"{means[metric]:.3f}" for metric in ("precision_at_1", "precision_at_10", "cka", "rsa")]
     assert f"| {layer} | {' | '.join(cells)} | **{means['isoscore']:.4f}** |" in PAGE
+
+
+def test_the_manual_gives_what_e2e_measured():
+    page = (ROOT / "docs/models.md").read_text()
+    scores = pd.read_csv(MEASURED / "e2e/tables/scores.csv").query("split == 'test' and language == 'en'")
+    scores = scores.pivot(index="metric", columns="epsilon", values="value")
+    bits = pd.read_csv(MEASURED / "e2e/tables/exposure.csv").pivot_table("value", "repeats", "epsilon")
+    rows = [(100 * scores.loc[metric], 1) for metric in ("bleu", "rouge_l")] + [(scores.loc["perplexity"], 2)]
+    for values, digits in rows + [(bits.loc[repeats], 1) for repeats in (0, 1, 8, 32)]:
+        assert f"| {' | '.join(f'{value:.{digits}f}' for value in values)} |" in page
