@@ -150,7 +150,7 @@ FAULTS = [
         "models/hooks.py",
         "return _dropped(hooks, x, p) if training and p else x",
         "return F.dropout(x, p, training)",
-        ANY_MODEL + "with_dropout_removing_a_record_moves_the_sum_by_the_clip_norm",
+        ANY_MODEL + "under_hooks_an_inputs_dropout_is_the_same_beside_any_neighbours",
     ),
     Fault(
         "noise from every replica",

@@ -9,8 +9,11 @@ from torch import nn
 
 from dpsweep.analysis.tracin import ExampleGradients
 from dpsweep.errors import UserError
+from dpsweep.gradients.segments import Segments
 from dpsweep.gradients.tape import Tape
-from dpsweep.models.dropout import Dropout
+from dpsweep.models.dropout import Dropout, HostDropout
+from dpsweep.models.hooks import Hooks
+from dpsweep.randomness import Randomness
 from dpsweep.training.features import feature_bounds
 from support import tiny
 from support.families import DECODERS, FAMILIES, case, fetched, record_gradients, save_family
@@ -74,6 +77,16 @@ def test_with_dropout_removing_a_record_moves_the_sum_by_the_clip_norm(family_of
     for record in (0, 3):
         without = built.clipped_sum(0.01, everyone[:record] + everyone[record + 1 :], tokens=30, secret=True)
         assert float((whole - without).norm()) == pytest.approx(0.01, rel=1e-4)
+
+
+def test_under_hooks_an_inputs_dropout_is_the_same_beside_any_neighbours():
+    def dropped(*indices):
+        tokens = Segments(np.full(len(indices), 4), torch.device("cpu"))
+        with Hooks(None, HostDropout(Randomness.seeded(0), 1, np.array(indices), tokens), len(indices), 4, set()):
+            return nn.Dropout(0.5)(torch.ones(len(indices), 4, 16))
+
+    (alone,) = dropped(7)
+    assert torch.equal(alone, dropped(3, 7)[1]) and set(alone.flatten().tolist()) == {0, 2}
 
 
 @pytest.mark.parametrize("family, readout", [("albert", "tokens"), ("deberta-v2", "tokens"), ("gpt2", "next_token")])
