@@ -13,7 +13,14 @@ strategies: [full]
 epsilons: [8]
 learning_rates: [5e-4]
 
-training: {epochs: 10, batch_size: 96, warmup_steps: 50, evaluate_at: [100], clip_norm: 0.1, adam_epsilon: 1e-6}
+training:
+  epochs: 10
+  batch_size: 96
+  warmup_steps: 50
+  evaluate_at: [100]
+  clip_norm: 0.1
+  adam_epsilon: 1e-6
+  precision: bf16 # On a CPU without bf16, float32 is faster.
 # The data is public, so the noise may be seeded and the runs repeatable.
 privacy: {delta: 1e-4/7000, accountant: rdp, randomness: seeded}
 references: false
