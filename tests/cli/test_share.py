@@ -108,7 +108,7 @@ def test_a_small_class_is_pooled_with_another_and_takes_its_scores_along(tmp_pat
         write_csv(table, tmp_path / "shared" / f"{name}.csv")
     write_json(tmp_path / "shared/study.json", {"paper": "senge2022"})
     verdicts = next(claims_table(Results(tmp_path / "shared"))).numbers()["verdict"].tolist()
-    assert verdicts[1:] == ["withheld", "withheld", "too few runs"]  # The last claim needs entity tags.
+    assert verdicts[1:] == [*["withheld"] * 3, "too few runs"]  # The last claim needs entity tags.
 
 
 def test_without_small_counts_the_numbers_are_unchanged(tmp_path):

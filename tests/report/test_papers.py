@@ -23,6 +23,7 @@ CLAIMS = {claim.name: claim for paper in PAPERS.values() for claim in paper.clai
 # By budget, where a study does not say otherwise. Validation is test accuracy plus the gap.
 FLAT = {"accuracy": [0.7] * 3, "gap": [0.0] * 3, "macro_f1": [0.5] * 3, "rare": [0.3] * 3, "common": [0.8] * 3}
 FLAT |= {"retrieval": [0.5, 0.6, 0.7], "infu": [0.5] * 3, "rsa": [0.6] * 3, "prefix": [0.5] * 3}
+FLAT |= {"rare_predicted": [0.9] * 3}
 # What makes each claim true, what makes it false, and the effect in the first case.
 CASES = {
     "Accuracy falls with privacy": ({"accuracy": [0.5, 0.6, 0.8]}, {}, 0.3),
@@ -37,6 +38,7 @@ CASES = {
     ),
     "NER errs in prefix without privacy, and in type with it": ({"prefix": [0.2, 0.5, 0.7]}, {}, 0.5),
     "No strategy wins everywhere": ({"rival": [0.4, 0.7, 0.5]}, {"rival": [0.4, 0.4, 0.9]}, 0.1),
+    "Private runs collapse to one class": ({"rare_predicted": [0.01, 0.5, 1]}, {"rare_predicted": [0.2, 0, 0]}, 0.04),
     "Rare classes suffer most": (
         {"rare": [0.1, 0.3, 0.5], "common": [0.7, 0.8, 0.8]},
         {"common": [0.5, 0.6, 0.8]},
@@ -71,8 +73,10 @@ def results_with(folder, levels, seeds=3, noise=0.001, train_counts=(20, 900)):
             tables["confusion"].append(keys | confused)
         for split, metric, value in [*scores, ("test", "macro_f1", at[strategies[strategy]])]:
             tables["scores"].append(keys | {"split": split, "language": "mean", "metric": metric, "value": value})
-        for name in ("rare", "common"):
-            tables["classes"].append(keys | {"split": "test", "label": name, "f1": at[name], "support": 20})
+        rare = round(1000 * at["rare_predicted"])
+        for name, support, predictions in (("rare", 1000, rare), ("common", 20000, 21000 - rare)):
+            counts = {"support": support, "predictions": predictions}
+            tables["classes"].append(keys | {"split": "test", "label": name, "f1": at[name]} | counts)
         where = {"weights": "fine-tuned", "corpus": "c", "layer": 8}
         tables["compression"].append(keys | where | {"metric": "precision_at_10", "value": at["retrieval"]})
         tables["compression"].append(keys | where | {"metric": "rsa", "value": at["rsa"]})
@@ -116,12 +120,19 @@ def test_the_u_shapes_interval_allows_for_every_inner_budget(tmp_path):
     assert check("Compression is U-shaped in ε", results)[1].low == pytest.approx(max(map(min, lows)))
 
 
+def test_the_interval_of_a_collapse_is_students(tmp_path):
+    results = results_with(tmp_path, {"rare_predicted": [0.3, 1, 1]}, noise=0.05)
+    shares = results.classes.query("epsilon == 1 and label == 'rare'")["predictions"] / 1000
+    effect = check("Private runs collapse to one class", results)[1]
+    assert effect[1:] == pytest.approx(stats.ttest_1samp(0.05 - shares, 0).confidence_interval())
+
+
 def test_a_claim_that_the_study_cannot_test_says_what_it_needs(tmp_path):
     write_json(tmp_path / "study.json", {"paper": "senge2022"})
     results_with(tmp_path, {}, train_counts=(500, 600))
     edit(tmp_path, "summary", lambda rows: rows.query("metric != 'entity_f1'"))
     table = next(claims_table(Results(tmp_path)))
-    assert table.numbers()["verdict"].tolist() == ["too few runs"] * 4
+    assert table.numbers()["verdict"].tolist() == ["too few runs", "does not hold", *["too few runs"] * 3]
     assert "This needs two strategies" in table.text() and "at least 3 times its rarest" in table.text()
 
 

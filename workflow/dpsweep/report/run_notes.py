@@ -1,5 +1,6 @@
 """Warnings about runs, which the tables show beside the scores that they qualify."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,17 +12,21 @@ from dpsweep.report.results import CELL
 from dpsweep.report.tables.cells import lower_bound, upper_bound
 
 # A run has collapsed when it gives other classes under a twentieth of the predictions that they are due.
-_COLLAPSED = 0.05
+COLLAPSED = 0.05
 SEEDED = "Noise came from published seeds: the runs can be repeated and protect nothing."
 LARGE_DELTA = "Delta is not below 1 / the number of records, so the guarantee is weak."
 
 
-def _collapsed_to(classes: pd.DataFrame) -> str | None:
+def share_left_to_others(classes: pd.DataFrame) -> float:
+    """Of one run: how often it predicts any class but its favourite, over how often that would be right."""
     if classes["predictions"].sum() != classes["support"].sum():  # An example may have any number of labels.
-        return None
-    favourite = classes.loc[classes["predictions"].idxmax()]
-    others = classes.drop(index=favourite.name)
-    return favourite["label"] if others["predictions"].sum() < _COLLAPSED * others["support"].sum() else None
+        return math.nan
+    others = classes.drop(index=classes["predictions"].idxmax())
+    return others["predictions"].sum() / due if (due := others["support"].sum()) else math.nan
+
+
+def _collapsed_to(classes: pd.DataFrame) -> str | None:
+    return classes["label"][classes["predictions"].idxmax()] if share_left_to_others(classes) < COLLAPSED else None
 
 
 def audit_notes(audit: pd.DataFrame) -> Iterator[dict[str, Any]]:

@@ -20,6 +20,16 @@ class Estimate(NamedTuple):
     high: float = math.inf
 
 
+def mean_of(values: ArrayLike, *, min_runs: int = 2) -> Estimate:
+    """With Student's interval."""
+    values = np.asarray(values, dtype=float)
+    value = float(values.mean()) if len(values) else math.nan
+    if len(values) < min_runs:
+        return Estimate(value)
+    reach = float(stats.t.isf(0.025, len(values) - 1) * values.std(ddof=1) / math.sqrt(len(values)))
+    return Estimate(value, value - reach, value + reach)
+
+
 def difference(a: ArrayLike, b: ArrayLike, *, min_runs: int = 2, comparisons: int = 1) -> Estimate:
     """The mean of `a` minus that of `b`, with Welch's interval, widened by Bonferroni's rule for `comparisons`."""
     a, b = np.asarray(a, dtype=float), np.asarray(b, dtype=float)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from dpsweep.report.labels import metric_label
+from dpsweep.report.labels import budget_label, metric_label
 from dpsweep.report.papers.paper import (
     MIN_RUNS,
     Claim,
@@ -14,13 +14,15 @@ from dpsweep.report.papers.paper import (
     Finding,
     Paper,
     Published,
+    budgets,
     by_epsilon,
     data_of,
     our_settings,
     rise_with_epsilon,
 )
 from dpsweep.report.results import Results, distinct, groups, where
-from dpsweep.report.statistics import difference, extreme
+from dpsweep.report.run_notes import COLLAPSED, share_left_to_others
+from dpsweep.report.statistics import difference, extreme, mean_of
 
 _SKEW = 3
 _EPSILONS = [1, 2, 5, math.inf]
@@ -86,6 +88,19 @@ def _no_winner(results: Results) -> Iterator[Finding]:
             for strategy in everywhere
         ]
         yield Finding(keys, f"{len(contests)} pairs of task and ε", extreme(min, shortfalls))
+
+
+def _collapses(results: Results) -> Iterator[Finding]:
+    for task in results.tasks:
+        if not where(results.suppressed, task=task, topic="classes").empty:
+            yield Finding({"task": task}, "", withheld=True)
+            continue
+        for setup in results.setups(task):
+            epsilon = budgets(results, setup)[0]
+            rows = where(results.classes, **setup, epsilon=epsilon, split=results.final_split(task))
+            shares = pd.Series([share_left_to_others(own) for _, own in groups(rows, "run")], dtype=float).dropna()
+            if epsilon < math.inf and len(shares):
+                yield Finding(setup, budget_label(epsilon), mean_of(COLLAPSED - shares, min_runs=MIN_RUNS))
 
 
 def _skewed_classes(results: Results, task: str) -> list[str]:
@@ -186,6 +201,13 @@ PAPER = Paper(
             "in points of F1",
             "two strategies of one model, on two tasks or two private budgets",
             _no_winner,
+        ),
+        Claim(
+            "Private runs collapse to one class",
+            f"{COLLAPSED:.0%} minus the predictions of all classes but the most predicted one, as a share of those "
+            "that they are due, at the smallest ε",
+            "a private budget, and a task with one label for each example or word",
+            _collapses,
         ),
         Claim(
             "Rare classes suffer most",
