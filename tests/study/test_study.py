@@ -148,6 +148,7 @@ def test_shipped_studies():
         "senge2022": 3725,
         "senge2022-cpu": 54,
         "senge2022-dropout": 12,
+        "senge2022-strategies": 216,
         "senge2022-tuned": 36,
     }
 
