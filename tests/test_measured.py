@@ -88,6 +88,28 @@ def test_the_manual_gives_what_pud_measured(name, table, digits, where):
     assert len(cells) == 3 and f"| {name} | {' | '.join(cells)} |" in PAGE
 
 
+@pytest.mark.parametrize(
+    ("name", "table", "where"),
+    [
+        ("Validation accuracy", "scores", {"split": "validation", "language": "mean", "metric": "accuracy"}),
+        ("Test accuracy", "scores", {"split": "test", "language": "mean", "metric": "accuracy"}),
+        ("Variance of the test loss", "fairness", {"split": "test", "measure": "loss_variance"}),
+        ("Retrieval at 10, layer 0", "compression", {"metric": "precision_at_10", "layer": 0}),
+        ("Retrieval at 10, layer 8", "compression", {"metric": "precision_at_10", "layer": 8}),
+        ("CKA, layer 8", "compression", {"metric": "cka", "layer": 8}),
+        ("IsoScore, layer 8", "compression", {"metric": "isoscore", "layer": 8}),
+    ],
+)
+def test_the_manual_gives_what_alignment_changes(name, table, where):
+    (plain,), (aligned,) = (spreads("pud-aligned", table, 3, task=task, **where) for task in ("pos", "pos-aligned"))
+    before = ""
+    if table == "compression":
+        rows = pd.read_csv(MEASURED / "pud-aligned/tables/compression.csv")
+        rows = rows.query("weights == 'pretrained' and metric == @where['metric'] and layer == @where['layer']")
+        before = f"{rows['value'].mean():.3f} "
+    assert f"| {name} | {before}| {plain} | {aligned} |" in PAGE
+
+
 @pytest.mark.parametrize("model", ["multilingual", "English"])
 @pytest.mark.parametrize("recipe", ["pooler", "mean", "centred", "named"])
 def test_the_manual_gives_what_each_recipe_scored(recipe, model):
