@@ -9,6 +9,7 @@ from dpsweep.gradients.buffer import GradientBuffer
 from dpsweep.gradients.reuse import Tied
 from dpsweep.gradients.segments import Segments
 from dpsweep.gradients.terms import Lookup, Outer
+from dpsweep.models import lstm
 from dpsweep.privacy.clipping import add_clipped, record_norms
 from support import families, tiny
 from support.loop import relative_error
@@ -70,3 +71,11 @@ def test_products_of_bf16_are_summed_in_float32(amx):
     assert relative_error(total.double(), before + expected.sum(0)) < 1e-6
     assert relative_error(term.squared_norms().double(), expected.square().sum((1, 2))) < 1e-6
     assert relative_error((gradients @ before).double(), gradients.double() @ before.double()) < 1e-6
+
+
+def test_an_lstms_recurrence_stays_in_float32():
+    generator = torch.Generator().manual_seed(0)
+    projections, weights = (torch.randn(size, generator=generator) for size in ((2, 6, 16), (2, 4, 16)))
+    expected = lstm._recur(projections, weights, [3, 2, 1])
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(lstm._recur(projections, weights, [3, 2, 1]), expected)

@@ -41,19 +41,21 @@ def _recur(projections: Tensor, weights: Tensor, active: list[int]) -> Tensor:
     """Hidden states, [directions, rows, size], both directions in step."""
     hidden = cell = projections.new_zeros(2, active[0], weights.shape[1])
     states = []
-    for projection, count in zip(projections.split(active, dim=1), active, strict=True):
-        if count < hidden.shape[1]:
-            hidden, cell = hidden[:, :count], cell[:, :count]
-        enter, forget, candidate, show = wide(torch.baddbmm(projection, hidden, weights)).chunk(4, dim=2)
-        cell = torch.addcmul(forget.sigmoid() * cell, enter.sigmoid(), candidate.tanh())
-        hidden = show.sigmoid() * cell.tanh()
-        states.append(hidden)
+    # In bf16 each new number of inputs would need a kernel of its own, which costs more than these small products.
+    with torch.autocast("cpu", enabled=False):
+        for projection, count in zip(projections.split(active, dim=1), active, strict=True):
+            if count < hidden.shape[1]:
+                hidden, cell = hidden[:, :count], cell[:, :count]
+            enter, forget, candidate, show = torch.baddbmm(projection, hidden, weights).chunk(4, dim=2)
+            cell = torch.addcmul(forget.sigmoid() * cell, enter.sigmoid(), candidate.tanh())
+            hidden = show.sigmoid() * cell.tanh()
+            states.append(hidden)
     return torch.cat(states, dim=1)
 
 
 def _recur_fused(projections: Tensor, weights: Tensor, active: list[int]) -> Tensor:
     """The same through torch's own LSTM, which on a GPU is cuDNN's. Its input weight only passes the projections on."""
-    projections, sizes = wide(projections), torch.tensor(active)
+    sizes = torch.tensor(active)
     start = projections.new_zeros(1, active[0], weights.shape[1])
     passing = torch.eye(projections.shape[2], dtype=projections.dtype, device=projections.device)
     # It warns that it has to copy the weights together, which costs little.
@@ -92,7 +94,7 @@ class BiLSTM(nn.Module):
         ]
         recurrent = torch.stack([weight("weight_hh", side).detach().T for side in sides])
         recur = _recur_fused if schedule.calls_are_dear else _recur
-        states = recur(torch.stack(visited), recurrent, schedule.active)
+        states = recur(wide(torch.stack(visited)), recurrent, schedule.active)
         previous = F.pad(states.detach(), (0, 0, 1, 0)).index_select(1, schedule.before)
         for side in sides:
             before = previous[side].index_select(0, schedule.restore[side])
