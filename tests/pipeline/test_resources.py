@@ -1,4 +1,4 @@
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -70,16 +70,12 @@ def test_a_gpu_that_torch_cannot_use_is_named_before_training(
     assert any("will run on the CPU" in remark for remark in checks.remarks) == warned
 
 
-@pytest.fixture
-def two_gpus(tmp_path, monkeypatch):
+def test_each_job_takes_a_gpu_of_its_own_and_gives_it_back(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: SimpleNamespace(uuid=f"card{index}"))
     monkeypatch.setattr(torch.cuda, "device", nullcontext)
-
-
-def test_each_job_takes_a_gpu_of_its_own_and_gives_it_back(two_gpus, monkeypatch, caplog):
     with open_runtime(Compute()) as first, open_runtime(Compute()) as second:
         assert (first.device.index, second.device.index) == (0, 1)
         monkeypatch.setattr("time.sleep", lambda _: "waiting for a GPU" in caplog.text and 1 / 0)
@@ -87,27 +83,6 @@ def test_each_job_takes_a_gpu_of_its_own_and_gives_it_back(two_gpus, monkeypatch
             pass
     with open_runtime(Compute()) as third:
         assert third.device.index == 0
-
-
-def test_jobs_that_share_gpus_spread_over_them_and_replicas_never_share_one(two_gpus, monkeypatch):
-    monkeypatch.setattr("time.sleep", lambda _: 1 / 0)
-    with ExitStack() as held:
-
-        def take(replicas=1):
-            runtime = held.enter_context(open_runtime(Compute(jobs_per_gpu=3), replicas=replicas))
-            return [device.index for device in (runtime.device, *runtime.peers)]
-
-        assert [take(), take(), take(), take(2)] == [[0], [1], [0], [1, 0]]
-        with pytest.raises(ZeroDivisionError):
-            take(2)
-        assert take() == [1]
-
-
-def test_snakemake_starts_as_many_jobs_as_the_gpus_have_places(tmp_path, model, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("dpsweep.pipeline.command.visible_gpus", lambda: 2)
-    graph = Graph(*load_study(write_study(tmp_path, model, compute={"jobs_per_gpu": 3})))
-    assert "gpu=6" in Command(graph, "workstation", []).line(study="study.yaml")
 
 
 def test_only_the_first_head_of_a_variant_takes_a_gpu_to_evaluate(tmp_path, model):

@@ -49,8 +49,7 @@ class Command:
         if self.on_cluster:
             limits = [] if self.parsed.jobs else ["--jobs", str(self.graph.study.compute.cluster.jobs)]
         else:
-            places = visible_gpus() * self.graph.study.compute.jobs_per_gpu
-            limits = ["--resources", f"mem_mb={int(psutil.virtual_memory().available / 1e6)}", f"gpu={places}"]
+            limits = ["--resources", f"mem_mb={int(psutil.virtual_memory().available / 1e6)}", f"gpu={visible_gpus()}"]
         return [
             *(sys.executable, "-m", "snakemake", *self._start, *limits, "--scheduler", "greedy"),
             *("--config", *(f"{key}={value}" for key, value in config.items())),

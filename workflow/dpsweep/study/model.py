@@ -214,7 +214,6 @@ class Compute(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: Count = 8
     replicas: Annotated[Count, Field(le=64)] = 1
-    jobs_per_gpu: Annotated[Count, Field(le=64)] = 1
     micro_batch_tokens: Count | None = None
     cache_dir: Location = Field(default_factory=_default_cache)
     ledger_dir: Location = Field(default_factory=_default_ledger)

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -74,25 +73,22 @@ class Runtime:
             torch.cuda.empty_cache()
 
 
-def _take_free_gpus(count: int, jobs_per_gpu: int, held: ExitStack) -> list[torch.device]:
-    """Every GPU's first place is tried before any second one, so that jobs spread out."""
+def _take_free_gpus(count: int, held: ExitStack) -> list[torch.device]:
     taken = []
-    for place, index in product(range(jobs_per_gpu), range(torch.cuda.device_count())):
-        device, card = torch.device("cuda", index), torch.cuda.get_device_properties(index).uuid
-        if device in taken:
-            continue
+    for index in range(torch.cuda.device_count()):
+        card = torch.cuda.get_device_properties(index).uuid
         with suppress(Timeout):
-            lock = FileLock(Path(tempfile.gettempdir()) / f"dpsweep-{os.getuid()}-{card}-{place}.lock")
+            lock = FileLock(Path(tempfile.gettempdir()) / f"dpsweep-{os.getuid()}-{card}.lock")
             held.enter_context(lock.acquire(blocking=False))
-            taken.append(device)
+            taken.append(torch.device("cuda", index))
         if len(taken) == count:
             break
     return taken
 
 
 @contextmanager
-def _free_gpus(count: int, jobs_per_gpu: int) -> Iterator[list[torch.device]]:
-    """Visible GPUs that this user's other jobs leave room on. Snakemake counts GPUs but does not assign them.
+def _free_gpus(count: int) -> Iterator[list[torch.device]]:
+    """Visible GPUs that no other job of this user holds. Snakemake counts GPUs but does not assign them.
 
     It takes all or none, so that two jobs cannot each wait for the other's.
     """
@@ -101,7 +97,7 @@ def _free_gpus(count: int, jobs_per_gpu: int) -> Iterator[list[torch.device]]:
     waited = False
     while True:
         with ExitStack() as held:
-            if len(taken := _take_free_gpus(count, jobs_per_gpu, held)) == count:
+            if len(taken := _take_free_gpus(count, held)) == count:
                 with torch.cuda.device(taken[0].index):
                     yield taken
                 return
@@ -130,7 +126,6 @@ def open_runtime(
     compute: Compute, precision: str = "float32", gradients: bool = True, replicas: int = 1
 ) -> Iterator[Runtime]:
     configure(precision, gradients)
-    cpus = nullcontext([torch.device("cpu")] * replicas)
-    with _free_gpus(replicas, compute.jobs_per_gpu) if uses_cuda(compute) else cpus as devices:
+    with _free_gpus(replicas) if uses_cuda(compute) else nullcontext([torch.device("cpu")] * replicas) as devices:
         tokens = compute.micro_batch_tokens or MICRO_BATCH_TOKENS[devices[0].type]
         yield Runtime(devices[0], tokens, precision, tuple(devices[1:]))
