@@ -110,6 +110,14 @@ def test_the_manual_gives_what_alignment_changes(name, table, where):
     assert f"| {name} | {before}| {plain} | {aligned} |" in PAGE
 
 
+def test_the_manual_gives_the_partial_curve_of_the_real_sized_run():
+    rows = pd.read_csv(MEASURED / "rust2023-cell-partial/curve.csv").query("metric == 'accuracy'")
+    curve = 100 * rows.pivot(index="step", columns="language", values="value")
+    for step, scores in curve[["ar", "de", "es", "hi", "id", "ko", "ru", "mean"]].iterrows():
+        assert f"| Ours, step {step} | {' | '.join(f'{score:.1f}' for score in scores)} |" in PAGE
+    assert f"| {curve['mean'].iloc[-1]:.1f}% at step {curve.index[-1]} of 730" in PAGE
+
+
 @pytest.mark.parametrize("model", ["multilingual", "English"])
 @pytest.mark.parametrize("recipe", ["pooler", "mean", "centred", "named"])
 def test_the_manual_gives_what_each_recipe_scored(recipe, model):
