@@ -5,32 +5,30 @@ report: {paper: senge2022}
 
 tasks:
   - {name: gum, data: gum}
-  - {name: wikiann, data: wikiann, limit: {validation: 2000}}
-  - {name: snli, data: snli, limit: {train: 10000, validation: 2000}}
+  - {name: wikiann, data: wikiann, limit: {train: 10000, validation: 1000, test: 2000}}
+  - {name: snli, data: snli, limit: {train: 6000, validation: 1000, test: 2000}}
 
 models:
   - name: &model sentence-transformers/all-MiniLM-L6-v2
     label: batch32
-    learning_rates: [3e-4, 2e-3]
+    learning_rates: [5e-4, 2e-3, 1e-2]
     training: {batch_size: 32}
   - name: *model
     label: large-batch
-    learning_rates: [2e-3, 1e-2]
+    learning_rates: [3e-3, 2e-2]
     variants: {batch128: {batch_size: 128}, batch512: {batch_size: 512}}
 strategies: [head, lstm-head, last2, encoder]
 epsilons: [1]
 seeds: [1234, 6546, 78126]
 
 training:
-  epochs: 2
+  epochs: 1
   max_length: 256
   optimizer: adam
   schedule: constant
   clip_norm: 1
-  keep: best
-  precision: bf16 # On a CPU without bf16, float32 is faster.
 # The data is public, so the noise may be seeded and the runs repeatable.
 privacy: {delta: 1e-5, accountant: rdp, randomness: seeded}
-selection: {metric: macro_f1}
+selection: {metric: macro_f1, tune_seeds: 1}
 references: false
 compute: {threads: 1}

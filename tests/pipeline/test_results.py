@@ -61,6 +61,23 @@ def test_other_budgets_reuse_the_rate_that_won_at_the_tuning_epsilon(sweep):
     assert runs.query("epsilon != 2")["learning_rate"].tolist() == [winner] * 4
 
 
+def test_later_seeds_train_the_weights_that_the_whole_grid_has_for_the_first_seeds_winner(tmp_path, model):
+    grid = {"epsilons": [2, 8], "learning_rates": [1e-5, 0.03], "variants": {"a": {}, "b": {"batch_size": 12}}}
+    study = write_study(tmp_path, model, **grid, seeds=[2, 1], selection={"tune_at": 2})
+    root, _ = run_here(study)
+    first = table(root, "runs").query("epsilon == 2 and seed == 2").sort_values(["learning_rate", "variant"])
+    winner = first.loc[first["validation_score"].idxmax()]
+
+    write_study(tmp_path, model, **grid, seeds=[2, 1], selection={"tune_at": 2, "tune_seeds": 1})
+    _, redone = run_here(study)
+    runs, weights, later = table(root, "runs"), weights_of(root), "pos_tiny_full_eps2_tuned_seed1"
+    assert runs.groupby("epsilon").size().to_dict() == {2: 5, 8: 2}
+    assert weights[later] == weights[winner["run"].replace("seed2", "seed1")]
+    assert set(runs.query("epsilon == 2 and selected")["run"]) == {winner["run"], later}
+    assert set(runs.query("epsilon == 8")["learning_rate"]) == {winner["learning_rate"]}
+    assert not any(folder.endswith("/train") and "_lr" in folder for folder in redone)
+
+
 def test_the_best_step_is_the_one_kept_and_scored(sweep):
     mean = "language == 'mean' and metric == 'accuracy'"
     curves, runs = table(sweep, "curves").query(mean), table(sweep, "runs").set_index("run")

@@ -70,6 +70,8 @@ def test_files_as_editors_save_them(graph, encoding):
         ("", "training: {batch_size: 1.5}", "training.batch_size: should be a valid integer"),
         ("", "epsilons: [2]", ":9: epsilons: given twice"),
         ("", "selection: {tune_at: 3}", "not among the epsilons"),
+        ("", "selection: {tune_seeds: 0}", "selection.tune_seeds: should be greater"),
+        ("", "selection: {tune_seeds: 1, policy: top_runs}", "selection.tune_seeds: 'top_runs' ranks every"),
         ("", "variants: {long: {max_length: 9}}", "variants.long.max_length: variants share one encoding"),
         ("", "compression: {layers: [0]}", "compression.corpora: missing"),
         ("", "compression: {corpora: [tatoba]}", "Did you mean 'tatoeba'"),
@@ -132,6 +134,22 @@ def test_tuned_cells_have_a_run_per_seed_and_the_others_the_whole_grid(graph):
     assert [(len(cell.runs), cell.tuned_by) for cell in cells] == [(8, None), (2, "pos_model_head_eps1"), (8, None)]
 
 
+@pytest.mark.parametrize(
+    ("rates", "tune_seeds", "trials", "tuned"),
+    [
+        ("[1e-4, 1e-3]", 1, [7, 7], [2, 5]),
+        ("[1e-4, 1e-3]", 2, [2, 7, 2, 7], [5]),
+        ("[1e-4, 1e-3]", 9, [2, 5, 7, 2, 5, 7], []),
+        ("[1e-4]", 1, [2, 5, 7], []),
+    ],
+)
+def test_the_first_seeds_try_every_rate_where_there_is_a_choice(graph, rates, tune_seeds, trials, tuned):
+    text = STUDY.replace("[1e-4]", rates) + f"seeds: [7, 2, 5]\nselection: {{tune_seeds: {tune_seeds}}}"
+    for cell in graph(text).cells:
+        assert [run.seed for run in cell.trials] == trials
+        assert [run.seed for run in cell.runs if run.tuned] == tuned
+
+
 def test_shipped_studies():
     graphs = [Graph(*load_study(file)) for file in (workflow_root() / "config").glob("*.yaml")]
     assert {graph.study.name: sum(len(cell.runs) for cell in graph.cells) for graph in graphs} == {
@@ -148,7 +166,7 @@ def test_shipped_studies():
         "senge2022": 3725,
         "senge2022-cpu": 54,
         "senge2022-dropout": 12,
-        "senge2022-strategies": 216,
+        "senge2022-strategies": 132,
         "senge2022-tuned": 36,
     }
 

@@ -62,8 +62,12 @@ def audited_plan(wildcards):
 
 
 def tuned_choice(wildcards):
-    source = sweep.cell(wildcards).tuned_by
-    return source and f"cells/{source}/tune"
+    return f"cells/{sweep.cell(wildcards).tuned_by}/tune" if sweep.run(wildcards).tuned else None
+
+
+def ranked_trials(wildcards):
+    """`select` waits for all of a cell's runs, so it cannot choose a rate for some of them."""
+    return f"{CELL}/compare" if sweep.cell(wildcards).tuned_by else f"{CELL}/select"
 
 
 def validation_to_score(wildcards):
@@ -72,6 +76,10 @@ def validation_to_score(wildcards):
 
 def cell_runs(wildcards):
     return {run.name: f"runs/{run.name}/train" for run in sweep.cell(wildcards).runs}
+
+
+def cell_trials(wildcards):
+    return {run.name: f"runs/{run.name}/train" for run in sweep.cell(wildcards).trials}
 
 
 def cell_tests(wildcards):

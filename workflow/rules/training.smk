@@ -128,12 +128,37 @@ rule select:
         "{params.worker} {log:q}"
 
 
+rule compare:
+    """Rank a cell's rates and variants on its first seeds."""
+    input:
+        **launch.needs(
+            "compare",
+            train=TRAINING_DATA,
+            validation=validation_to_score,
+            runs=cell_trials,
+        ),
+    output:
+        launch.record("compare", f"{CELL}/compare"),
+    log:
+        launch.log("compare"),
+    priority: 10
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **launch.resources("compare"),
+    params:
+        worker=launch.worker("compare"),
+    shell:
+        "{params.worker} {log:q}"
+
+
 rule tune:
-    """Pass a cell's winning rate on to other budgets."""
+    """Pass a cell's winning rate on to other seeds and budgets."""
     input:
         **launch.needs(
             "tune",
-            selection=f"{CELL}/select",
+            selection=ranked_trials,
         ),
     output:
         launch.record("tune", f"{CELL}/tune"),

@@ -1,4 +1,4 @@
-"""The `select` and `tune` stages. They read validation scores and nothing else."""
+"""The `select`, `compare` and `tune` stages. They read validation scores and nothing else."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -56,5 +56,5 @@ def tune(*, selection: Path, out: Path) -> None:
     """The winning rate and variant alone, so that runs which reuse them rerun only if the winner changes."""
     best = read_json(selection / "selection.json")["best"]
     if best is None:
-        raise UserError("Every run at the epsilon of 'tune_at' diverged, so no rate won. Add lower learning rates.")
+        raise UserError("Every run that was to choose the rate diverged, so none won. Add lower learning rates.")
     write_json(out / "choice.json", {"learning_rate": best[0], "variant": best[1]})

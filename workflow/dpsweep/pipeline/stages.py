@@ -144,7 +144,7 @@ def train(sweep: Sweep, wildcards: Wildcards) -> Call:
     stated, charged = setup.settings, setup.charges(cell)
     variants = {name: each for name, each in setup.trainings[cell.strategy].items() if run.variant in (None, name)}
     settings = _kind(setup) | {"strategy": cell.strategy, "unit": setup.unit, "seed": run.seed, "variants": variants}
-    if not cell.tuned_by:
+    if not run.tuned:
         settings["choice"] = {"learning_rate": run.learning_rate, "variant": run.variant}
     if any(each.keep == "best" for each in variants.values()):
         settings["metric"] = stated.selection.metric
@@ -175,6 +175,9 @@ def select(sweep: Sweep, wildcards: Wildcards) -> Call:
     function, selection = "analysis.select:select", setup.settings.selection
     code = job_code(function, [setup], [selection.metric] if selection.metric else [])
     return Call(function, _kind(setup) | {"selection": selection}, code=code)
+
+
+compare = select
 
 
 def tune(sweep: Sweep, wildcards: Wildcards) -> Call:

@@ -32,7 +32,7 @@ class Sweep:
         self.cells = expand([cut_down(each) if smoke else each for each in pairings(study, document)], document)
         self.setups: list[Setup] = []
         for _, group in groupby(self.cells, key=lambda cell: cell.pairing.name):
-            self.setups.append(Setup(study, document, sorted(group, key=lambda cell: bool(cell.tuned_by)), self.setups))
+            self.setups.append(Setup(study, document, sorted(group, key=lambda cell: not cell.trials), self.setups))
         self._setups = {setup.name: setup for setup in self.setups}
         self._tasks = {slug(setup.pairing.task.name): setup for setup in self.setups}
         self._cells = {cell.name: cell for setup in self.setups for cell in setup.cells}

@@ -63,6 +63,8 @@ def check_pairing(pairing: Pairing, kind: str, strategies: Iterable[str], docume
     influence = settings.influence
     if influence and not (influence.tuples or influence.test_examples or influence.test_ids):
         refuse("there is nothing to measure. Set 'tuples', 'test_examples' or 'test_ids'.", "influence")
+    if settings.selection.tune_seeds and settings.selection.policy == "top_runs":
+        refuse("'top_runs' ranks every rate with every seed. Remove one of the two.", "selection", "tune_seeds")
     if settings.privacy.total_epsilon and settings.privacy.randomness == "seeded":
         refuse("no budget holds with seeded noise. Remove one of the two.", "privacy", "total_epsilon")
     if settings.privacy.unit == "group" and "group" not in pairing.task.columns:

@@ -68,12 +68,16 @@ class Pairing:
 
 @dataclass(frozen=True)
 class Run:
-    """A tuned run has no rate or variant of its own: it takes those that won in another cell."""
+    """A tuned run has no rate or variant of its own: it takes those that won among the trials of `tuned_by`."""
 
     name: str
     seed: int
     learning_rate: float | Literal["auto"] | None = None
     variant: str | None = None
+
+    @property
+    def tuned(self) -> bool:
+        return self.learning_rate is None
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,10 @@ class Cell:
     budget: Budget
     runs: list[Run]
     tuned_by: str | None
+
+    @property
+    def trials(self) -> list[Run]:
+        return [run for run in self.runs if not run.tuned]
 
 
 def pairings(study: Study, document: Document) -> list[Pairing]:
@@ -158,20 +166,20 @@ def _rate_name(rate: float | Literal["auto"]) -> str:
 def _cell(pairing: Pairing, strategy: str, budget: Budget, document: Document, room: int) -> Cell:
     settings = pairing.settings
     name = f"{pairing.name}_{strategy}_{budget.name}"
-    seeds = sorted(settings.seeds)
     rates = (None if budget.private else settings.non_private_learning_rates) or settings.learning_rates
     if rates is None:
         raise document.error(("learning_rates",), "missing. List some, such as [1e-4, 5e-4].")
-    tune_at = settings.selection.tune_at
-    tuned = budget.private and tune_at not in (None, budget.epsilon)
-    if len(seeds) * (1 if tuned else len(rates) * len(pairing.trainings)) > room:
+    tune_at, candidates = settings.selection.tune_at, len(rates) * len(pairing.trainings)
+    if budget.private and tune_at not in (None, budget.epsilon):
+        trial_seeds, source = [], f"{pairing.name}_{strategy}_{Budget(epsilon=tune_at).name}"
+    else:
+        trial_seeds, source = sorted(settings.seeds[: settings.selection.tune_seeds if candidates > 1 else None]), name
+    tuned_seeds = sorted(set(settings.seeds) - set(trial_seeds))
+    if len(trial_seeds) * candidates + len(tuned_seeds) > room:
         raise document.error((), f"describes over {MAX_RUNS:,} runs. Split it into several studies.")
-    if tuned:
-        runs = [Run(f"{name}_tuned_seed{seed}", seed) for seed in seeds]
-        source = f"{pairing.name}_{strategy}_{Budget(epsilon=tune_at).name}"
-        return Cell(name, pairing, strategy, budget, runs, source)
     runs = [
         Run(f"{name}_lr{_rate_name(rate)}_seed{seed}" + (f"_{slug(variant)}" if variant else ""), seed, rate, variant)
-        for rate, variant, seed in product(in_order(rates), sorted(pairing.trainings), seeds)
+        for rate, variant, seed in product(in_order(rates), sorted(pairing.trainings), trial_seeds)
     ]
-    return Cell(name, pairing, strategy, budget, runs, None)
+    runs += [Run(f"{name}_tuned_seed{seed}", seed) for seed in tuned_seeds]
+    return Cell(name, pairing, strategy, budget, runs, source if tuned_seeds else None)

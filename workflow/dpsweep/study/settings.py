@@ -125,6 +125,7 @@ class Selection(Section):
     runs: Count = 5
     metric: Name | None = None
     tune_at: Positive | None = None
+    tune_seeds: Count | None = None
 
 
 class Corpus(Section):
