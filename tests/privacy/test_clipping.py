@@ -108,8 +108,17 @@ def test_float32_through_onednn(monkeypatch, strategy):
     monkeypatch.setattr(matmul, "_WORTH_A_KERNEL", 0)
     monkeypatch.setattr(matmul, "_NARROW", 3)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
     monkeypatch.setattr(matmul, "_onednn_pays", matmul._onednn_pays.__wrapped__)
+    assert matmul._onednn_pays()
     assert_matches_loop(case(strategy=strategy, dtype=torch.float32), tolerance=1e-5)
+
+
+@pytest.mark.parametrize("capability", ["AVX2", "AVX512"])
+def test_older_cpus_keep_torchs_default_product(monkeypatch, capability):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    assert not matmul._onednn_pays.__wrapped__()
 
 
 @pytest.mark.filterwarnings("ignore:Full backward hook")

@@ -27,11 +27,12 @@ def _onednn_weight_gradient(left: Tensor, right: Tensor, like: Tensor) -> Tensor
 
 @cache
 def _onednn_pays() -> bool:
-    """With AVX2 alone, torch's default is as fast, and for a weight's gradient much faster.
+    """With AVX2 alone, torch's default is as fast, and for a weight's gradient much faster. So it is on the CPUs
+    with AVX-512 but no bf16, which are Intel's, and for which MKL is tuned.
 
     These operators are private to torch, so they are tried once before they are trusted.
     """
-    if torch.backends.cpu.get_cpu_capability() != "AVX512":
+    if torch.backends.cpu.get_cpu_capability() != "AVX512" or not torch.cpu._is_avx512_bf16_supported():
         return False
     left, right = torch.arange(12.0).view(4, 3).T, torch.arange(8.0).view(4, 2).T
     try:
