@@ -4,14 +4,14 @@ name: senge2022-strategies
 report: {paper: senge2022}
 
 tasks:
+  - {name: snli, data: snli, limit: {train: 10000, validation: 1000, test: 2000}}
   - {name: gum, data: gum}
-  - {name: wikiann, data: wikiann, limit: {train: 10000, validation: 1000, test: 2000}}
-  - {name: snli, data: snli, limit: {train: 6000, validation: 1000, test: 2000}}
+  - {name: wikiann, data: wikiann, limit: {train: 6000, validation: 1000, test: 2000}}
 
 models:
   - name: &model sentence-transformers/all-MiniLM-L6-v2
     label: batch32
-    learning_rates: [5e-4, 2e-3, 1e-2]
+    learning_rates: [1e-3, 1e-2]
     training: {batch_size: 32}
   - name: *model
     label: large-batch
@@ -27,6 +27,7 @@ training:
   optimizer: adam
   schedule: constant
   clip_norm: 1
+  lstm_size: 128
 # The data is public, so the noise may be seeded and the runs repeatable.
 privacy: {delta: 1e-5, accountant: rdp, randomness: seeded}
 selection: {metric: macro_f1, tune_seeds: 1}

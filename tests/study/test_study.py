@@ -166,7 +166,7 @@ def test_shipped_studies():
         "senge2022": 3725,
         "senge2022-cpu": 54,
         "senge2022-dropout": 12,
-        "senge2022-strategies": 132,
+        "senge2022-strategies": 120,
         "senge2022-tuned": 36,
     }
 
