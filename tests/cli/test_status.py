@@ -7,7 +7,7 @@ from dpsweep.pipeline.graph import Graph
 from dpsweep.pipeline.status import Status
 from dpsweep.provenance import amend
 from dpsweep.study.load import load_study
-from support.studies import run_here, write_study
+from support.studies import NLI, POS, run_here, write_study
 
 
 def test_a_first_run_that_filled_the_cache_does_not_set_the_time_left(tmp_path, model, monkeypatch):
@@ -17,6 +17,23 @@ def test_a_first_run_that_filled_the_cache_does_not_set_the_time_left(tmp_path, 
         amend(run, seconds=seconds)
     study = write_study(tmp_path, model, epsilons=["inf"], seeds=[1, 2, 3, 4, 5])
     assert Status(Graph(*load_study(study))).seconds_left() == pytest.approx(200, abs=30)
+
+
+def test_a_run_is_timed_by_its_own_strategy_and_if_possible_its_own_task(tmp_path, model, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    grid = {"tasks": [POS, NLI], "strategies": ["head", "full"], "epsilons": ["inf"]}
+    root, _ = run_here(write_study(tmp_path, model, **grid, seeds=[1]), ("tabulate", "plot", "report"))
+    for name, seconds in {"pos*head": 100, "pos*full": 2000, "nli*head": 300, "nli*full": 9000}.items():
+        amend(next(root.glob(f"runs/{name}*/train")), seconds=seconds)
+
+    def left(**changes):
+        return Status(
+            Graph(*load_study(write_study(tmp_path, model, **{**grid, "seeds": [1], **changes})))
+        ).seconds_left()
+
+    assert left(seeds=[1, 2]) == pytest.approx(11400, abs=60)
+    assert left(tasks=[POS, NLI, NLI | {"name": "more"}]) == pytest.approx(200 + 5500, abs=60)
+    assert left(strategies=["head", "full", "last1"]) is None
 
 
 @pytest.mark.parametrize("whole_job", [True, False])

@@ -14,6 +14,14 @@ from dpsweep.provenance import Provenance
 STATES = ("done", "running", "failed", "waiting")
 
 
+def _peer_groups(job: Job) -> list[tuple[str, ...]]:
+    """The closest first. One strategy can take a hundred times as long as another, so none stands for another."""
+    if job.stage != "train":
+        return [(job.stage,)]
+    strategy = (job.stage, job.settings["strategy"])
+    return [(*strategy, job.inputs["encoded"]["train"]), strategy]
+
+
 class Status:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.root, pending = graph, graph.root, graph.pending()
@@ -37,22 +45,26 @@ class Status:
             return {"message": "starting"}
 
     def seconds_left(self) -> float | None:
-        """Each job is taken to last as long as a typical one of its stage: the first may also fill the cache."""
-        lengths: dict[str, list[float]] = defaultdict(list)
-        for job in self.jobs("done"):
-            if made := Provenance.read(self.root / job.folder):
-                lengths[job.stage].append(made.seconds)
+        """Each job is taken to last as long as a typical one of its peers: the first may also fill the cache."""
+        timed = [(job, made.seconds) for job in self.jobs("done") if (made := Provenance.read(self.root / job.folder))]
         running, unknown, left = self.jobs("running"), self.jobs("waiting"), 0.0
         for job in running:
             match self.latest(job):
                 case {"started": float(started), "expected_end": float(end)}:
-                    lengths[job.stage].append(end - started)
+                    timed.append((job, end - started))
                     left += max(end - time.time(), 0)
                 case _:
                     unknown.append(job)
-        if any(job.stage == "train" for job in unknown) and not lengths["train"]:
-            return None
-        left += sum(median(lengths[job.stage] or [0]) for job in unknown)
+        lengths: dict[tuple[str, ...], list[float]] = defaultdict(list)
+        for job, seconds in timed:
+            for group in _peer_groups(job):
+                lengths[group].append(seconds)
+        typical = {group: median(seconds) for group, seconds in lengths.items()}
+        for job in unknown:
+            known = [typical[group] for group in _peer_groups(job) if group in typical]
+            if job.stage == "train" and not known:
+                return None
+            left += known[0] if known else 0
         return left / max(len(running), 1)
 
     def summary(self) -> str:
