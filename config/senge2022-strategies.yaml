@@ -4,9 +4,9 @@ name: senge2022-strategies
 report: {paper: senge2022}
 
 tasks:
-  - {name: snli, data: snli, limit: {train: 10000, validation: 1000, test: 2000}}
+  - {name: wikiann, data: wikiann, limit: {train: 10000, validation: 1000, test: 2000}}
   - {name: gum, data: gum}
-  - {name: wikiann, data: wikiann, limit: {train: 6000, validation: 1000, test: 2000}}
+  - {name: snli, data: snli, limit: {train: 2500, validation: 500, test: 1000}}
 
 models:
   - name: &model sentence-transformers/all-MiniLM-L6-v2
