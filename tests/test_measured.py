@@ -63,6 +63,31 @@ def test_the_manual_gives_the_f1_that_was_measured(study, data):
     assert f"| {data} | `{study}` | {' | '.join(cells)} |" in PAGE.replace("**", "")
 
 
+@pytest.mark.parametrize(("batch", "model"), [("32", "batch32"), ("Large", "large-batch")])
+@pytest.mark.parametrize("data", ["GUM", "WikiANN", "SNLI"])
+def test_the_manual_gives_what_each_strategy_scored(data, batch, model):
+    where = {"task": data.lower(), "model": model, "split": "test", "language": "en", "metric": "macro_f1"}
+    cells = [
+        spreads("senge2022-strategies", "scores", 1, scale=100, strategy=strategy, **where)[0]
+        for strategy in ("head", "lstm-head", "last2", "encoder")
+    ]
+    assert f"| {data} | {batch} | {' | '.join(cells)} |" in PAGE
+
+
+@pytest.mark.parametrize(
+    ("row", "study", "claim"),
+    [
+        ("Senge et al.: no strategy wins everywhere", "senge2022-strategies", "No strategy wins everywhere"),
+        ("Private runs collapse to one class", "senge2022-strategies", "Private runs collapse to one class"),
+    ],
+)
+def test_the_manual_gives_the_verdict_that_the_study_reached(row, study, claim):
+    found = pd.read_csv(MEASURED / study / "tables/claims.csv").query("claim == @claim and task != 'snli'")
+    (verdict,) = set(found["verdict"])
+    cells = next(line for line in PAGE.splitlines() if line.startswith(f"| {row} |")).split(" | ")
+    assert cells[3].replace("**", "").lower().startswith(verdict) and cells[4] == f"`{study}` |"
+
+
 def test_the_manual_gives_what_their_dropout_changes():
     private, plain = spreads("senge2022-dropout", "scores", 3, split="test", language="en", metric="macro_f1")
     assert f"| EWT | `senge2022-dropout` | {private} | | | {plain} |" in PAGE

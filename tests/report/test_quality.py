@@ -76,6 +76,14 @@ def test_classes_that_are_never_found_are_counted(tmp_path):
     assert "2 of 5" in next(worst_off_tables(Results(tmp_path))).text()
 
 
+def test_runs_that_miss_different_numbers_of_classes_give_a_range_and_no_fraction(tmp_path):
+    write_study(tmp_path, labels=[*"abcde"], seeds=(1, 2))
+    missed = "epsilon == 1 and (label == 'a' or label == 'b' and seed == 1)"
+    edit(tmp_path, "classes", lambda rows: rows.assign(f1=rows["f1"].mask(rows.eval(missed), 0)))
+    ((_, note),) = notes(tmp_path)
+    assert note.startswith("Depending on the run, 1 to 2 of 5 classes have an F1 of zero:")
+
+
 def test_one_seed_shows_its_bootstrap_interval(tmp_path):
     write_study(tmp_path, seeds=(1,))
     cells = Results(tmp_path).runs[["task", "model", "strategy", "epsilon", "metric"]]

@@ -50,8 +50,10 @@ def _score_notes(results: Results, cell: dict[str, Any]) -> Iterator[str]:
             f"{less_noise}or {start}the settings that `dpsweep init` writes."
         )
     if classes and missed.mean() >= _MANY_MISSED * classes:
+        fewest, most = int(missed.min()), int(missed.max())
+        count = f"{most}" if fewest == most else f"Depending on the run, {fewest} to {most}"
         yield (
-            f"{missed.mean():.3g} of {classes} classes have an F1 of zero: the model never finds them. Try "
+            f"{count} of {classes} classes have an F1 of zero: the model never finds them. Try "
             f"{less_noise}more steps, or merging the rarest classes."
         )
 
