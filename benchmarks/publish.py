@@ -16,7 +16,7 @@ from dpsweep.study.load import find_study, load_study, workflow_root
 # Named one by one, since other tidy tables quote the data or are large.
 TIDY = (
     "runs scores summary intervals curves classes baselines data labels notes fairness compression influence "
-    "exposure claims"
+    "exposure confusion claims"
 )
 KEPT = [*(f"tables/{name}.csv" for name in TIDY.split()), "tables/*.md", "tables/[!.]*.json", "figures/*.png"]
 _LARGEST_BYTES = 1_000_000
