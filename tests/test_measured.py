@@ -15,9 +15,12 @@ from support.studies import run_here, write_study
 
 ROOT = workflow_root()
 MEASURED = ROOT / "results/measured"
+PUD = [MEASURED / "pud", MEASURED / "pud-seed3"]
 PAGE = (ROOT / "docs/reproduction.md").read_text()
 DEFAULTS = (ROOT / "docs/defaults.md").read_text()
 publish = runpy.run_path(str(ROOT / "benchmarks/publish.py"))["publish"]
+pooled_claims = runpy.run_path(str(ROOT / "benchmarks/pooled_claims.py"))["pooled_claims"]
+NER_CLAIM = "NER errs in prefix without privacy, and in type with it"
 
 
 def test_only_a_finished_public_study_is_published_and_without_its_text(tmp_path, model, monkeypatch):
@@ -45,10 +48,22 @@ def test_what_is_published_is_small_and_names_no_machine():
     assert [file for file in files if file.suffix != ".png" and absolute_path.search(file.read_text())] == []
 
 
+def kept(study, table):
+    folders = PUD if study == "pud" else [MEASURED / study]
+    return pd.concat((pd.read_csv(folder / f"tables/{table}.csv") for folder in folders), ignore_index=True)
+
+
+def claim_row(claim):
+    """The cells of the manual's table of claims: ours, the verdict and the study."""
+    return (
+        next(line for line in PAGE.splitlines() if line.startswith(f"| {claim} |")).replace("**", "").split(" | ")[2:]
+    )
+
+
 def spreads(study, table, digits, scale=1, **where):
     """'mean ± sd' over seeds of each selected run's mean in a tidy table, at each budget in rising order."""
-    selected = pd.read_csv(MEASURED / study / "tables/runs.csv").query("selected")["run"]
-    rows = pd.read_csv(MEASURED / study / f"tables/{table}.csv")
+    selected = kept(study, "runs").query("selected")["run"]
+    rows = kept(study, table)
     rows = rows[rows["run"].isin(selected)]
     runs = rows[(rows[list(where)] == pd.Series(where)).all(axis=1)].groupby(["epsilon", "seed"])
     assert len(runs) and (runs["run"].nunique() == 1).all()
@@ -79,13 +94,35 @@ def test_the_manual_gives_what_each_strategy_scored(data, batch, model):
     [
         ("Senge et al.: no strategy wins everywhere", "senge2022-strategies", "No strategy wins everywhere"),
         ("Private runs collapse to one class", "senge2022-strategies", "Private runs collapse to one class"),
+        (NER_CLAIM, "ner-errors", NER_CLAIM),
     ],
 )
 def test_the_manual_gives_the_verdict_that_the_study_reached(row, study, claim):
     found = pd.read_csv(MEASURED / study / "tables/claims.csv").query("claim == @claim and task != 'snli'")
     (verdict,) = set(found["verdict"])
-    cells = next(line for line in PAGE.splitlines() if line.startswith(f"| {row} |")).split(" | ")
-    assert cells[3].replace("**", "").lower().startswith(verdict) and cells[4] == f"`{study}` |"
+    _, stated, source = claim_row(row)
+    assert stated.lower().startswith(verdict) and source == f"`{study}` |"
+
+
+def test_the_manual_gives_the_verdicts_on_three_seeds_of_pud():
+    found = pooled_claims(PUD).numbers()
+    assert len(found) == 6
+    for claim, verdict in zip(found["claim"], found["verdict"], strict=True):
+        row = "Rust and Søgaard: accuracy falls with privacy" if claim.startswith("Accuracy") else claim
+        assert claim_row(row)[1].lower().startswith(verdict)
+
+
+def test_the_manual_gives_the_share_of_errors_of_prefix():
+    errors = kept("ner-errors", "confusion").query("split == 'test' and gold != predicted")
+    errors = errors[(errors["gold"] != "O") & (errors["predicted"] != "O")]
+    of_prefix = errors[errors["gold"].str[2:] == errors["predicted"].str[2:]]
+    prefix, every = (rows.groupby(["epsilon", "seed"])["count"].sum() for rows in (of_prefix, errors))
+    private, plain = (prefix / every).groupby("epsilon").mean()
+    assert (
+        f"{plain:.0%} of the errors between entity tags without privacy, and {private:.0%} at"
+        in claim_row(NER_CLAIM)[0]
+    )
+    assert plain - private == pytest.approx(kept("ner-errors", "claims").set_index("claim").loc[NER_CLAIM, "effect"])
 
 
 def test_the_manual_gives_what_their_dropout_changes():
