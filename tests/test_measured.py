@@ -5,6 +5,7 @@ import runpy
 
 import pandas as pd
 import pytest
+from scipy.stats import ttest_ind
 
 from dpsweep.errors import UserError
 from dpsweep.pipeline.graph import Graph
@@ -92,7 +93,7 @@ def test_the_manual_gives_what_each_strategy_scored(data, batch, model):
 @pytest.mark.parametrize(
     ("row", "study", "claim"),
     [
-        ("Senge et al.: no strategy wins everywhere", "senge2022-strategies", "No strategy wins everywhere"),
+        ("Senge et al.: no strategy wins everywhere", "two-strategies", "No strategy wins everywhere"),
         ("Private runs collapse to one class", "senge2022-strategies", "Private runs collapse to one class"),
         (NER_CLAIM, "ner-errors", NER_CLAIM),
     ],
@@ -102,6 +103,28 @@ def test_the_manual_gives_the_verdict_that_the_study_reached(row, study, claim):
     (verdict,) = set(found["verdict"])
     _, stated, source = claim_row(row)
     assert stated.lower().startswith(verdict) and source == f"`{study}` |"
+
+
+@pytest.mark.parametrize(("name", "metric"), [("Macro F1", "macro_f1"), ("Accuracy", "accuracy")])
+@pytest.mark.parametrize("data", ["GUM", "SNLI"])
+def test_the_manual_gives_what_the_two_leading_strategies_scored(data, name, metric):
+    where = {"task": data.lower(), "split": "test", "language": "en", "metric": metric}
+    (head,), (encoder,) = (
+        spreads("two-strategies", "scores", 1, scale=100, strategy=strategy, **where)
+        for strategy in ("head", "encoder")
+    )
+    assert f"| {data} | {name} | {head} | {encoder} |" in PAGE
+
+
+def test_the_manual_gives_welchs_interval_for_each_strategys_lead():
+    selected = kept("two-strategies", "runs").query("selected")["run"]
+    rows = kept("two-strategies", "scores").query("split == 'test' and language == 'en' and metric == 'macro_f1'")
+    f1 = 100 * rows[rows["run"].isin(selected)].pivot(index="seed", columns=["task", "strategy"], values="value")
+    for task, leader, rival in [("snli", "encoder", "head"), ("gum", "head", "encoder")]:
+        first, second = f1[task, leader], f1[task, rival]
+        low, high = ttest_ind(first, second, equal_var=False).confidence_interval(1 - 0.05 / 2)  # two comparisons
+        ours = claim_row("Senge et al.: no strategy wins everywhere")[0].replace("\N{MINUS SIGN}", "-")
+        assert f"{first.mean() - second.mean():.1f} ({low:.1f} to {high:.1f})" in ours.replace(" points of F1", "")
 
 
 def test_the_manual_gives_the_verdicts_on_three_seeds_of_pud():
