@@ -54,6 +54,11 @@ def kept(study, table):
     return pd.concat((pd.read_csv(folder / f"tables/{table}.csv") for folder in folders), ignore_index=True)
 
 
+def of_selected_runs(study, table):
+    rows = kept(study, table)
+    return rows[rows["run"].isin(kept(study, "runs").query("selected")["run"])]
+
+
 def claim_row(claim):
     """The cells of the manual's table of claims: ours, the verdict and the study."""
     return (
@@ -63,9 +68,7 @@ def claim_row(claim):
 
 def spreads(study, table, digits, scale=1, **where):
     """'mean ± sd' over seeds of each selected run's mean in a tidy table, at each budget in rising order."""
-    selected = kept(study, "runs").query("selected")["run"]
-    rows = kept(study, table)
-    rows = rows[rows["run"].isin(selected)]
+    rows = of_selected_runs(study, table)
     runs = rows[(rows[list(where)] == pd.Series(where)).all(axis=1)].groupby(["epsilon", "seed"])
     assert len(runs) and (runs["run"].nunique() == 1).all()
     budgets = runs["value"].mean().mul(scale).groupby("epsilon")
@@ -99,7 +102,7 @@ def test_the_manual_gives_what_each_strategy_scored(data, batch, model):
     ],
 )
 def test_the_manual_gives_the_verdict_that_the_study_reached(row, study, claim):
-    found = pd.read_csv(MEASURED / study / "tables/claims.csv").query("claim == @claim and task != 'snli'")
+    found = kept(study, "claims").query("claim == @claim and task != 'snli'")
     (verdict,) = set(found["verdict"])
     _, stated, source = claim_row(row)
     assert stated.lower().startswith(verdict) and source == f"`{study}` |"
@@ -117,9 +120,9 @@ def test_the_manual_gives_what_the_two_leading_strategies_scored(data, name, met
 
 
 def test_the_manual_gives_welchs_interval_for_each_strategys_lead():
-    selected = kept("two-strategies", "runs").query("selected")["run"]
-    rows = kept("two-strategies", "scores").query("split == 'test' and language == 'en' and metric == 'macro_f1'")
-    f1 = 100 * rows[rows["run"].isin(selected)].pivot(index="seed", columns=["task", "strategy"], values="value")
+    scores = of_selected_runs("two-strategies", "scores")
+    rows = scores.query("split == 'test' and language == 'en' and metric == 'macro_f1'")
+    f1 = 100 * rows.pivot(index="seed", columns=["task", "strategy"], values="value")
     for task, leader, rival in [("snli", "encoder", "head"), ("gum", "head", "encoder")]:
         first, second = f1[task, leader], f1[task, rival]
         low, high = ttest_ind(first, second, equal_var=False).confidence_interval(1 - 0.05 / 2)  # two comparisons
@@ -189,7 +192,7 @@ def test_the_manual_gives_what_alignment_changes(name, table, where):
     (plain,), (aligned,) = (spreads("pud-aligned", table, 3, task=task, **where) for task in ("pos", "pos-aligned"))
     before = ""
     if table == "compression":
-        rows = pd.read_csv(MEASURED / "pud-aligned/tables/compression.csv")
+        rows = kept("pud-aligned", "compression")
         rows = rows.query("weights == 'pretrained' and metric == @where['metric'] and layer == @where['layer']")
         before = f"{rows['value'].mean():.3f} "
     assert f"| {name} | {before}| {plain} | {aligned} |" in PAGE
@@ -213,7 +216,7 @@ def test_the_manual_gives_what_each_recipe_scored(recipe, model):
 
 @pytest.mark.parametrize("strategy", ["last2", "lora", "full"])
 def test_the_automatic_rates_are_those_that_validation_chose(strategy):
-    runs = pd.read_csv(MEASURED / "strategy-rates/tables/runs.csv").query("selected and strategy == @strategy")
+    runs = kept("strategy-rates", "runs").query("selected and strategy == @strategy")
     private, plain = runs.sort_values("epsilon").itertuples()
     assert private.learning_rate == adam_rate(strategy, private.steps, private=True)
     assert plain.learning_rate == adam_rate(strategy, plain.steps, private=False)
@@ -222,7 +225,7 @@ def test_the_automatic_rates_are_those_that_validation_chose(strategy):
 
 @pytest.mark.parametrize("layer", [0, 8])
 def test_the_manual_gives_the_compression_of_tatoeba(layer):
-    rows = pd.read_csv(MEASURED / "tatoeba/tables/compression.csv").query("weights == 'pretrained' and layer == @layer")
+    rows = kept("tatoeba", "compression").query("weights == 'pretrained' and layer == @layer")
     means = rows.groupby("metric")["value"].mean()
     cells = [f"{means[metric]:.3f}" for metric in ("precision_at_1", "precision_at_10", "cka", "rsa")]
     assert f"| {layer} | {' | '.join(cells)} | **{means['isoscore']:.4f}** |" in PAGE
@@ -230,9 +233,9 @@ def test_the_manual_gives_the_compression_of_tatoeba(layer):
 
 def test_the_manual_gives_what_e2e_measured():
     page = (ROOT / "docs/models.md").read_text()
-    scores = pd.read_csv(MEASURED / "e2e/tables/scores.csv").query("split == 'test' and language == 'en'")
+    scores = kept("e2e", "scores").query("split == 'test' and language == 'en'")
     scores = scores.pivot(index="metric", columns="epsilon", values="value")
-    bits = pd.read_csv(MEASURED / "e2e/tables/exposure.csv").pivot_table("value", "repeats", "epsilon")
+    bits = kept("e2e", "exposure").pivot_table("value", "repeats", "epsilon")
     rows = [(100 * scores.loc[metric], 1) for metric in ("bleu", "rouge_l")] + [(scores.loc["perplexity"], 2)]
     for values, digits in rows + [(bits.loc[repeats], 1) for repeats in (0, 1, 8, 32)]:
         assert f"| {' | '.join(f'{value:.{digits}f}' for value in values)} |" in page
