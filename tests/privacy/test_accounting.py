@@ -1,11 +1,14 @@
 import csv
 import math
 
+import numpy as np
 import pytest
+from opacus.accountants import PRVAccountant, RDPAccountant
 from scipy import optimize, stats
 
 from dpsweep.errors import UserError
-from dpsweep.privacy.accounting import calibrate, epsilon_spent
+from dpsweep.privacy.accounting import ORDERS, calibrate, epsilon_spent, run_epsilon
+from dpsweep.privacy.mechanisms.base import Mechanism
 
 
 @pytest.mark.parametrize(
@@ -21,6 +24,18 @@ def test_noise_multipliers_match_the_reference(shared, accountant, column, toler
         noise = calibrate(epsilon, *mechanism)
         assert noise == pytest.approx(float(row[column]), rel=tolerance)
         assert 0.99 * epsilon <= epsilon_spent(noise, *mechanism) <= epsilon
+
+
+@pytest.mark.filterwarnings("ignore:Optimal order")
+@pytest.mark.parametrize("seed", range(4))
+def test_searching_the_orders_gives_the_digits_of_opacuss_accountants(seed):
+    chance, rdp, prv = np.random.default_rng(seed), RDPAccountant(), PRVAccountant()
+    noise, rate, steps, delta = (10 ** chance.uniform([-0.2, -3, 0, -8], [1, -1, 3, -4])).tolist()
+    rdp.history = [(20.0, 1.0, 1)] * (seed % 2) + [(noise, rate, int(steps))]
+    prv.history = rdp.history[::-1]
+    mechanisms = tuple(Mechanism(rate, noise, steps) for noise, rate, steps in rdp.history)
+    assert run_epsilon(mechanisms, delta, "rdp") == (by_rdp := rdp.get_epsilon(delta, ORDERS))
+    assert run_epsilon(mechanisms, delta, "prv") == prv.get_epsilon(delta, eps_error=0.002 * by_rdp)
 
 
 @pytest.mark.parametrize(("accountant", "expected"), [("prv", 1.828), ("rdp", 2.101)])

@@ -5,7 +5,9 @@ They hold for mechanisms that are all fixed before the first is run. `filter.py`
 
 import math
 import warnings
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Literal
 
@@ -34,29 +36,39 @@ def renyi_divergence(mechanism: Mechanism, order: float) -> float:
     return _divergence_of_a_step(mechanism.sampling_rate, mechanism.noise_multiplier, order) * mechanism.steps
 
 
-def rdp_epsilon(mechanisms: Sequence[Mechanism], delta: float) -> float:
+def rdp_epsilon(mechanisms: Sequence[Mechanism], delta: float, orders: Sequence[float] = ORDERS) -> float:
+    """Every order gives an upper bound. The bounds fall and then rise with the order, so bisection finds the lowest."""
     from opacus.accountants.analysis import rdp
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # About orders at the end of their range: the bound still holds.
-        curve = [sum(renyi_divergence(mechanism, order) for mechanism in mechanisms) for order in ORDERS]
-        return max(float(rdp.get_privacy_spent(orders=ORDERS, rdp=curve, delta=delta)[0]), 0.0)
+    def bound(index: int) -> float:
+        divergence = sum(renyi_divergence(mechanism, orders[index]) for mechanism in mechanisms)
+        return float(rdp.get_privacy_spent(orders=orders[index], rdp=divergence, delta=delta)[0])
+
+    with warnings.catch_warnings(action="ignore"):  # They say that the order is at the end of its range.
+        lowest = bisect_left(range(len(orders) - 1), True, key=lambda index: bound(index + 1) >= bound(index))
+        return max(bound(lowest), 0.0)
 
 
 def _prv_epsilon(mechanisms: Sequence[Mechanism], delta: float) -> float:
-    """The PRV accountant's upper bound (Gopi et al. 2021), on a grid that is as fine as memory allows."""
-    from opacus.accountants import PRVAccountant
-    from opacus.accountants.analysis.prv import PoissonSubsampledGaussianPRV, compute_safe_domain_size
+    """The PRV accountant's upper bound (Gopi et al. 2021), on a grid that is as fine as memory allows.
 
-    accountant = PRVAccountant()
-    accountant.history = [(part.noise_multiplier, part.sampling_rate, part.steps) for part in reversed(mechanisms)]
-    delta_error = delta / 1000
-    error = 0.002 * rdp_epsilon(mechanisms, delta)
-    losses = [PoissonSubsampledGaussianPRV(rate, noise) for noise, rate, _ in accountant.history]
-    steps = [count for *_, count in accountant.history]
-    width = 2 * compute_safe_domain_size(losses, steps, eps_error=error, delta_error=delta_error)
-    error = max(error, width * math.sqrt(sum(steps) * math.log(12 / delta_error) / 2) / _MAX_PRV_POINTS)
-    return float(accountant.get_epsilon(delta, eps_error=error, delta_error=delta_error))
+    It equals that of Opacus's `PRVAccountant`, which spends most of its time on the grid's width (their Remark 5.6).
+    """
+    from opacus.accountants import RDPAccountant
+    from opacus.accountants.analysis import prv
+
+    error, delta_error = 0.002 * rdp_epsilon(mechanisms, delta), delta / 1000
+    parts, steps, orders = mechanisms[::-1], sum(part.steps for part in mechanisms), RDPAccountant.DEFAULT_ALPHAS
+    of_one_step = (rdp_epsilon([replace(part, steps=1)], delta_error / (8 * steps), orders) for part in parts)
+    reach = max(rdp_epsilon(parts, delta_error / 4, orders), *of_one_step)
+    points_per_error = math.sqrt(steps * math.log(12 / delta_error) / 2)
+    error = max(error, 2 * (max(reach, error) + 3) * points_per_error / _MAX_PRV_POINTS)
+    reach = max(reach, error) + 3
+    grid = prv.Domain.create_aligned(-reach, reach, error / points_per_error)
+    losses = (prv.PoissonSubsampledGaussianPRV(part.sampling_rate, part.noise_multiplier) for part in parts)
+    cut = [prv.discretize(prv.TruncatedPrivacyRandomVariable(loss, grid.t_min, grid.t_max), grid) for loss in losses]
+    together = prv.compose_heterogeneous(cut, [part.steps for part in parts])
+    return float(together.compute_epsilon(delta, delta_error, error)[2])
 
 
 def epsilon_spent(
@@ -70,8 +82,7 @@ def epsilon_spent(
 def run_epsilon(mechanisms: tuple[Mechanism, ...], delta: float, accountant: Accountant) -> float:
     """An upper bound on epsilon for the mechanisms of a run, of which the steps come last."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             epsilon = (_prv_epsilon if accountant == "prv" else rdp_epsilon)(mechanisms, delta)
     except (ArithmeticError, RuntimeError, ValueError):
         epsilon = math.nan
