@@ -106,6 +106,21 @@ def test_a_digest_follows_tables_and_text_that_is_used_and_is_the_same_under_eve
     assert first == "v2-2d21e366d59a8611"  # As Python 3.11, 3.12 and 3.13 all give it.
 
 
+def test_a_stored_digest_gives_way_to_an_edit_and_to_damage(tmp_path, monkeypatch):
+    monkeypatch.setattr(code_digest, "PACKAGE", tmp_path)
+    monkeypatch.setenv("DPSWEEP_CACHE_DIR", str(tmp_path / "cache"))
+
+    def summary(source):
+        (tmp_path / "edited.py").write_text(source)
+        return code_digest._parse.__wrapped__("dpsweep.edited")
+
+    first = summary(SOURCE)
+    (stored,) = tmp_path.glob("cache/code/*")
+    assert summary(SOURCE) == first != summary(SOURCE.replace("x > 1", "x > 2"))
+    stored.write_bytes(stored.read_bytes()[:50])
+    assert summary(SOURCE) == first
+
+
 def test_every_function_that_a_job_calls_is_in_its_digest(tmp_path, model):
     """The interpreter's own record of calls is set against what the digest finds by reading."""
     study = write_study(tmp_path, model, strategies=["last1", "head"], training={"steps": 1})

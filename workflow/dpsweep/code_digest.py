@@ -4,14 +4,20 @@ It leaves out comments, layout, file names, the version of Python, and the wordi
 """
 
 import ast
+import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
-from dpsweep.files import hash_value
+from pydantic import BaseModel
+
+from dpsweep.files import hash_value, write_json
+from dpsweep.study.model import Compute
 
 PACKAGE = Path(__file__).parent
+_OWN_SOURCE, _ON_IMPORT = Path(__file__).read_bytes(), "on import"
 # The digests of version 0.1 have no prefix, and cannot be compared with these.
 PREFIX = "v2-"
 # These modules decide no result: they store, lock or report.
@@ -93,20 +99,9 @@ class _Module:
     defined: dict[str, list[ast.stmt]] = field(default_factory=dict)
     imported: dict[str, str] = field(default_factory=dict)
     on_import: list[ast.stmt] = field(default_factory=list)
-    _digests: dict[str, tuple[str, set[str]]] = field(default_factory=dict)
 
     def full_name(self, name: str) -> str:
         return self.imported.get(name) or f"{self.name}.{name}"
-
-    @cached_property
-    def effects(self) -> tuple[str, set[str]]:
-        return (reading := _Reading(self)).digest(self.on_import), reading.named
-
-    def definition(self, name: str) -> tuple[str, set[str]]:
-        """Give the digest of one definition, and all that it names."""
-        if name not in self._digests:
-            self._digests[name] = (reading := _Reading(self)).digest(self.defined[name]), reading.named
-        return self._digests[name]
 
     def add(self, statement: ast.stmt) -> None:
         match statement:
@@ -141,20 +136,43 @@ def _statements(nodes: list[ast.stmt]) -> Iterator[ast.stmt]:
             yield from _statements(getattr(node, part, []))
 
 
+class _Summary(BaseModel):
+    """`parts` holds the digest of each definition of a module, with all that it names."""
+
+    imported: dict[str, str]
+    parts: dict[str, tuple[str, set[str]]] = {}
+
+
+def _summarise(name: str, source: bytes) -> _Summary:
+    statements, module = ast.parse(source).body, _Module(name)
+    for node in _statements(statements):
+        if isinstance(node, ast.ImportFrom):
+            module.imported |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
+    for statement in statements:
+        module.add(statement)
+    summary = _Summary(imported=module.imported)
+    for part, code in (module.defined | {_ON_IMPORT: module.on_import}).items():
+        if code:
+            summary.parts[part] = (reading := _Reading(module)).digest(code), reading.named
+    return summary
+
+
 @cache
-def _parse(module: str) -> _Module | None:
+def _parse(module: str) -> _Summary | None:
+    """Reading all code takes seconds, so summaries are cached under the hash of their source and of this module."""
     top, *parts = module.split(".")
     place = PACKAGE.joinpath(*parts)
     files = (file for file in (place.with_suffix(".py"), place / "__init__.py") if file.is_file())
     if top != "dpsweep" or ".".join(parts) in PLUMBING or (file := next(files, None)) is None:
         return None
-    statements, parsed = ast.parse(file.read_bytes()).body, _Module(module)
-    for node in _statements(statements):
-        if isinstance(node, ast.ImportFrom):
-            parsed.imported |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
-    for statement in statements:
-        parsed.add(statement)
-    return parsed
+    source = file.read_bytes()
+    stored = Compute().cache_dir / "code" / f"{module}-{hashlib.sha256(_OWN_SOURCE + source).hexdigest()}.json"
+    with suppress(OSError, ValueError):
+        return _Summary.model_validate_json(stored.read_bytes())
+    summary = _summarise(module, source)
+    with suppress(OSError):
+        write_json(stored, summary.model_dump(mode="json"))
+    return summary
 
 
 @cache
@@ -167,10 +185,10 @@ def code_run_by(name: str, without: tuple[str, ...] = ()) -> dict[str, str]:
         if module.removeprefix("dpsweep.") in without or (parsed := _parse(module)) is None:
             continue
         named = {parsed.imported[own]} if own in parsed.imported else set()
-        if parsed.defined.get(own):
-            found[name], named = parsed.definition(own)
-            if parsed.on_import:
-                found[module], named = parsed.effects[0], named | parsed.effects[1]
+        if own in parsed.parts:
+            found[name], named = parsed.parts[own]
+            if effects := parsed.parts.get(_ON_IMPORT):
+                found[module], named = effects[0], named | effects[1]
         if name in _LOOK_UPS:
             files = PACKAGE.joinpath(*module.split(".")[1:]).glob("*.py")
             named = named | {f"{module}.{file.stem}.{_LOOK_UPS[name]}" for file in files}
