@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,11 @@ from dpsweep.registry import load_plugins
 from dpsweep.training.run import DROPPED, KEY, RESUME
 from dpsweep.training.secret import kept_secret, ledger_id
 
-_PACKAGES = ("numpy", "opacus", "pandas", "tokenizers", "torch", "transformers")
+
+@cache
+def _versions() -> dict[str, str]:
+    packages = ("numpy", "opacus", "pandas", "tokenizers", "torch", "transformers")
+    return {"python": sys.version.split()[0], "dpsweep": __version__} | {name: version(name) for name in packages}
 
 
 @contextmanager
@@ -92,8 +97,7 @@ def execute(job: Job, root: Path) -> None:
             device=device or "CPU",
             seconds=round(time.monotonic() - started, 2),
             made=datetime.now(UTC).isoformat(timespec="seconds"),
-            versions={"python": sys.version.split()[0], "dpsweep": __version__}
-            | {name: version(name) for name in _PACKAGES},
+            versions=_versions(),
             unasked=unasked,
         )
         write_json(out / FINISHED, {"provenance": provenance.model_dump(), "replaces": [*old.files] if old else []})

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import scipy  # Its `stats` takes over a second to import, and loads on first use.
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_ndtr, ndtr, ndtri
-from scipy.stats import binom, rankdata
 
 _CHANCE_OF_ERROR = 0.05
 
@@ -24,14 +24,14 @@ def _last_where(holds: Callable[[float], bool], highest: float) -> float:
 def audit_p_value(canaries: int, guesses: int, correct: int, epsilon: float, delta: float) -> float:
     """The chance of guessing this well under (epsilon, delta)-DP (Steinke, Nasr and Jagielski 2023)."""
     chance, short = expit(epsilon), np.arange(1, correct + 1)
-    tail = binom.sf(correct - 1, guesses, chance)
-    near = (binom.sf(correct - short - 1, guesses, chance) - tail) / short
+    tail = scipy.stats.binom.sf(correct - 1, guesses, chance)
+    near = (scipy.stats.binom.sf(correct - short - 1, guesses, chance) - tail) / short
     return float(min(tail + 2 * canaries * delta * near.max(initial=0), 1))
 
 
 def epsilon_lower_bound(canaries: int, guesses: int, correct: int, delta: float) -> float:
     """The largest epsilon that the guesses rule out with 95% confidence."""
-    return _last_where(lambda each: audit_p_value(canaries, guesses, correct, each, delta) < _CHANCE_OF_ERROR, 32.0)
+    return _last_where(lambda bound: audit_p_value(canaries, guesses, correct, bound, delta) < _CHANCE_OF_ERROR, 32.0)
 
 
 def _rules_out_gaussian(canaries: int, guesses: int, correct: int, mu: float) -> bool:
@@ -52,7 +52,7 @@ def _rules_out_gaussian(canaries: int, guesses: int, correct: int, mu: float) ->
 
 def gaussian_lower_bound(canaries: int, guesses: int, correct: int, delta: float) -> float:
     """The largest epsilon that the guesses rule out with 95% confidence, if the trade-off curve is a Gaussian's."""
-    mu = _last_where(lambda each: _rules_out_gaussian(canaries, guesses, correct, each), 16.0)
+    mu = _last_where(lambda mu: _rules_out_gaussian(canaries, guesses, correct, mu), 16.0)
 
     def delta_at(epsilon: float) -> float:  # Dong, Roth and Su 2022
         return ndtr(mu / 2 - epsilon / mu) - math.exp(epsilon + log_ndtr(-mu / 2 - epsilon / mu))
@@ -72,6 +72,6 @@ def contradicts(row: Mapping[Any, Any]) -> bool:
 def membership_scores(member_losses: ArrayLike, other_losses: ArrayLike) -> dict[str, float]:
     """How well a low loss tells training examples from others (Yeom et al. 2018)."""
     members, others = np.asarray(member_losses, dtype=float), np.sort(np.asarray(other_losses, dtype=float))
-    ranks = rankdata(np.concatenate([others, members]))[: len(others)]
+    ranks = scipy.stats.rankdata(np.concatenate([others, members]))[: len(others)]
     auc = (ranks.mean() - (len(others) + 1) / 2) / len(members)
     return {"auc": float(auc), "tpr_at_1_percent_fpr": float((members < others[len(others) // 100]).mean())}

@@ -3,13 +3,14 @@
 import signal
 import subprocess
 import sys
+from argparse import Namespace
 from contextlib import nullcontext, redirect_stderr, suppress
 from functools import cached_property
 from io import StringIO
 from pathlib import Path
+from typing import Any
 
 import psutil
-from snakemake.cli import parse_args
 from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
 from dpsweep.engine.job import STATE
@@ -31,14 +32,23 @@ class Command:
 
     def __init__(self, graph: Graph, profile: str, options: list[str]) -> None:
         shipped = workflow_root() / "workflow" / "profiles" / profile
-        profile = str(shipped) if shipped.is_dir() and not Path(profile).is_dir() else profile
-        self.graph, self._options = graph, options
+        self._is_shipped = shipped.is_dir() and not Path(profile).is_dir()
+        self.graph, self.options, profile = graph, options, str(shipped) if self._is_shipped else profile
         self._start = ["--snakefile", str(workflow_root() / "Snakefile"), "--profile", profile]
+
+    @cached_property
+    def parsed(self) -> Namespace:
+        from snakemake.cli import parse_args  # It loads every plug-in, which a launch with nothing to do is spared.
+
         try:
             with redirect_stderr(said := StringIO()):  # It announces the profile, which is news only on a failure.
-                _, self.parsed = parse_args([*self._start, "--nolock", *options])
+                return parse_args([*self._start, "--nolock", *self.options])[1]
         except SystemExit:
             raise UserError(f"Snakemake refuses the options: {said.getvalue().strip().splitlines()[-1]}") from None
+
+    def given(self, option: str) -> Any:
+        """Give the value of one of Snakemake's options that no shipped profile sets."""
+        return getattr(self.parsed, option) if self.options or not self._is_shipped else None
 
     @cached_property
     def on_cluster(self) -> bool:
@@ -55,7 +65,7 @@ class Command:
             *("--config", *(f"{key}={value}" for key, value in config.items())),
             # Results carry their own provenance and locks, which a kill cannot leave stale.
             *("--rerun-triggers", "mtime", "--nolock", "--drop-metadata", "--rerun-incomplete", "--keep-going"),
-            *self._options,
+            *self.options,
         ]
 
     def _saved_states(self) -> set[tuple[Path, int]]:

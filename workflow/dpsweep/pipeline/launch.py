@@ -51,6 +51,9 @@ class _Needs:
     inputs: dict[str, Any]
     folder: str = ""
 
+    def __post_init__(self) -> None:
+        self.__signature__ = inspect.signature(self.__call__)  # Snakemake asks for it twice for each job.
+
     def __call__(self, wildcards: Wildcards) -> list[str]:
         folders = dict.fromkeys(folders_in(resolve(self.inputs, Scope(self.launch.graph, wildcards))))
         return self.launch.dated([*map(self.launch.result, folders), str(_CHANGED)], self.folder.format_map(wildcards))

@@ -26,16 +26,16 @@ def run_study(graph: Graph, profile: str, options: list[str], smoke: bool = Fals
     if ours := sorted(_SET_BY_US & {option.partition("=")[0] for option in options}):
         raise UserError(f"`dpsweep run` sets {ours[0]} itself. Put settings in the study file.")
     command = Command(graph, profile, options)
-    if any(getattr(command.parsed, name) for name in _REPORTING):
+    if any(map(command.given, _REPORTING)):
         with TemporaryDirectory() as scratch:
             return subprocess.run(command.line(launch=save_launch(graph, {}, Path(scratch))), check=False).returncode
-    if command.parsed.report and graph.pending():
+    if command.given("report") and graph.pending():
         raise UserError("With --report, Snakemake runs nothing. Finish the study without it first.")
     if smoke:
-        if not _run(Command(Graph(graph.study, graph.document, smoke=True), profile, options), bool(options)):
+        if not _run(Command(Graph(graph.study, graph.document, smoke=True), profile, options)):
             return 1
         print("The smoke test passed. Starting the study.", flush=True)
-    if not _run(command, bool(options), keep):
+    if not _run(command, keep):
         return 1
     return 0 if options and graph.pending() else None
 
@@ -49,12 +49,12 @@ def keep_finished(graph: Graph, root: Path) -> int:
     return sum(job.trains for job in older)
 
 
-def _run(command: Command, has_options: bool, keep: bool = False) -> bool:
+def _run(command: Command, keep: bool = False) -> bool:
     graph, memory_mb = command.graph, {}
     with lock_results(graph.root, graph.private):
         if keep:
             print(f"Keeping {keep_finished(graph, graph.root):,} runs that older code made.")
-        forced = command.parsed.forceall or "train" in (command.parsed.forcerun or ())
+        forced = command.given("forceall") or "train" in (command.given("forcerun") or ())
         if pending := graph.pending():
             _check_replicas(command)
             memory_mb = _check(graph, pending).estimates.memory_mb
@@ -67,7 +67,9 @@ def _run(command: Command, has_options: bool, keep: bool = False) -> bool:
         if forced and graph.charges:
             outcome = "are trained again, and spend their budget again" if graph.retrain else "need --retrain as well"
             print(f"Note: finished secret runs that are forced {outcome}.", flush=True)
-        return not (pending or has_options) or command.run_to_the_end(save_launch(graph, memory_mb, graph.root / STATE))
+        return not (pending or command.options) or command.run_to_the_end(
+            save_launch(graph, memory_mb, graph.root / STATE)
+        )
 
 
 def _check_replicas(command: Command) -> None:

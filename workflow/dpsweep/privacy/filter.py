@@ -8,13 +8,13 @@ follows from the budget alone.
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
+import scipy  # Its subpackages load on first use, and most commands need none of them.
 
 from dpsweep.privacy.accounting import ORDERS, renyi_divergence
 from dpsweep.privacy.mechanisms.base import Mechanism
@@ -24,13 +24,9 @@ _SLACK = 1e-9  # What the root finders and the rounding of floats may leave.
 
 
 def _gaussian_delta(mu: float, epsilon: float) -> float:
-    return float(ndtr(mu / 2 - epsilon / mu) - math.exp(epsilon + log_ndtr(-mu / 2 - epsilon / mu)))
-
-
-def _root(function: Callable[[float], float], low: float, high: float, **options: float) -> float:
-    from scipy.optimize import brentq  # It takes a second to import, and most jobs need none of it.
-
-    return float(brentq(function, low, high, **options))
+    return float(
+        scipy.special.ndtr(mu / 2 - epsilon / mu) - math.exp(epsilon + scipy.special.log_ndtr(-mu / 2 - epsilon / mu))
+    )
 
 
 def _conversion(order: float, delta: float) -> float:
@@ -79,7 +75,10 @@ class Filter:
     def allowance(self, epsilon: float) -> float:
         """What the `cost` of all mechanisms may add up to, under the budget `epsilon`."""
         if self.gaussian:
-            return float(_root(lambda mu: _gaussian_delta(mu, epsilon) - self._delta_left, 1e-9, 1e6, xtol=1e-15)) ** 2
+            mu = scipy.optimize.brentq(
+                lambda mu: _gaussian_delta(mu, epsilon) - self._delta_left, 1e-9, 1e6, xtol=1e-15
+            )
+            return float(mu) ** 2
         return epsilon - _conversion(self._order(epsilon), self._delta_left)
 
     def cost(self, mechanisms: Iterable[Mechanism], epsilon: float) -> float:
@@ -107,8 +106,9 @@ class Filter:
             return math.inf
         if self.gaussian:
             mu, delta = math.sqrt(self.cost(mechanisms, 0)), self._delta_left
-            most = mu * (mu / 2 + 40)
-            found = _root(lambda e: _gaussian_delta(mu, e) - delta, 0, most) if _gaussian_delta(mu, 0) > delta else 0
+            if _gaussian_delta(mu, 0) <= delta:
+                return 0.0
+            found = scipy.optimize.brentq(lambda e: _gaussian_delta(mu, e) - delta, 0, mu * (mu / 2 + 40))
         else:
             orders, ends = _orders(self._delta_left)
             first = bisect_left(ends, True, key=lambda end: self.admits(mechanisms, end))
@@ -120,7 +120,7 @@ class Filter:
     def most_found(self, epsilon: float, alarms: np.ndarray) -> np.ndarray:
         """For each share of outsiders that a test flags, the most members that it finds under the budget."""
         if self.gaussian:
-            found = ndtr(ndtri(alarms) + self.mu(epsilon))
+            found = scipy.special.ndtr(scipy.special.ndtri(alarms) + self.mu(epsilon))
         else:  # A bounded divergence bounds how much likelier any event can be, in either direction (Mironov 2017).
             order, growth = self._order(epsilon), math.exp(min(self.allowance(epsilon), 700))
             power = (order - 1) / order

@@ -168,14 +168,16 @@ def where(frame: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
     """Keep the rows with these values in these columns; a list allows any of its values."""
     if frame.empty:
         return frame
+    kept = np.ones(len(frame), dtype=bool)
     for column, value in wanted.items():
-        frame = frame[frame[column].isin(value) if isinstance(value, list) else frame[column] == value]
-    return frame
+        cells = frame[column].array
+        kept &= np.asarray(cells.isin(value) if isinstance(value, list) else cells == value)
+    return frame.iloc[kept]
 
 
 def distinct(frame: pd.DataFrame, column: str) -> list[Any]:
     """List a column's values in order of appearance, which is the order of the study file."""
-    return [] if frame.empty else frame[column].dropna().drop_duplicates().tolist()
+    return [] if frame.empty else frame[column].array.dropna().unique().tolist()
 
 
 def groups(frame: pd.DataFrame, *columns: str) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:

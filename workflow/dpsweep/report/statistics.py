@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy  # Its `stats` takes over a second to import, and loads on first use.
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy.special import stdtr, stdtrit
 
 from dpsweep.report.results import CELL, Results, finite, where
 
@@ -26,8 +27,14 @@ def mean_of(values: ArrayLike, *, min_runs: int = 2) -> Estimate:
     value = float(values.mean()) if len(values) else math.nan
     if len(values) < min_runs:
         return Estimate(value)
-    reach = float(stats.t.isf(0.025, len(values) - 1) * values.std(ddof=1) / math.sqrt(len(values)))
+    reach = float(-stdtrit(len(values) - 1, 0.025) * values.std(ddof=1) / math.sqrt(len(values)))
     return Estimate(value, value - reach, value + reach)
+
+
+def _welch(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
+    """Give the standard error of the difference in means, and its degrees of freedom."""
+    first, second = a.var(ddof=1) / len(a), b.var(ddof=1) / len(b)
+    return math.sqrt(first + second), (first + second) ** 2 / (first**2 / (len(a) - 1) + second**2 / (len(b) - 1))
 
 
 def difference(a: ArrayLike, b: ArrayLike, *, min_runs: int = 2, comparisons: int = 1) -> Estimate:
@@ -38,9 +45,8 @@ def difference(a: ArrayLike, b: ArrayLike, *, min_runs: int = 2, comparisons: in
         return Estimate(value)
     if not (np.ptp(a) or np.ptp(b)):
         return Estimate(value, value, value)
-    first, second = a.var(ddof=1) / len(a), b.var(ddof=1) / len(b)
-    freedom = (first + second) ** 2 / (first**2 / (len(a) - 1) + second**2 / (len(b) - 1))
-    reach = float(stats.t.isf(0.025 / comparisons, freedom) * math.sqrt(first + second))
+    error, freedom = _welch(a, b)
+    reach = float(-stdtrit(freedom, 0.025 / comparisons) * error)
     return Estimate(value, value - reach, value + reach)
 
 
@@ -55,22 +61,22 @@ def correlation(x: np.ndarray, y: np.ndarray, *, min_runs: int) -> Estimate:
     r = linear_fit(x, y)["r"]
     if math.isnan(r) or len(x) < min_runs:
         return Estimate(r)
-    return Estimate(r, *stats.pearsonr(x, y).confidence_interval())
+    return Estimate(r, *scipy.stats.pearsonr(x, y).confidence_interval())
 
 
 def welch_p(a: np.ndarray, b: np.ndarray) -> float:
     """The test is two-sided, for a difference in means with unequal variances."""
     if min(len(a), len(b)) < 2 or not (np.ptp(a) or np.ptp(b)):
         return math.nan
-    first, second = ((sample.mean(), sample.std(ddof=1), len(sample)) for sample in (a, b))
-    return float(stats.ttest_ind_from_stats(*first, *second, equal_var=False).pvalue)
+    error, freedom = _welch(a, b)
+    return float(2 * stdtr(freedom, -abs(a.mean() - b.mean()) / error))
 
 
 def linear_fit(x: np.ndarray, y: np.ndarray) -> dict[str, float]:
     """Fit the least-squares line, with Pearson's r and its two-sided p."""
     if len(x) < 3 or min(np.ptp(x), np.ptp(y)) < 1e-12:  # Anything less is rounding noise.
         return dict.fromkeys(["slope", "intercept", "r", "p"], math.nan)
-    fit = stats.linregress(x, y)
+    fit = scipy.stats.linregress(x, y)
     return {"slope": fit.slope, "intercept": fit.intercept, "r": fit.rvalue, "p": fit.pvalue}
 
 
