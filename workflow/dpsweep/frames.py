@@ -11,7 +11,7 @@ import yaml
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from dpsweep.errors import UserError
-from dpsweep.files import atomic, hash_file
+from dpsweep.files import hash_file, write_text
 from dpsweep.study.names import slug
 
 _FROM_A_DICTIONARY = "# Written from a dictionary, which overwrites it. Remove this line to edit it by hand.\n"
@@ -68,6 +68,5 @@ def stored_study(stated: Mapping[str, Any], folder: Path) -> Path:
         text = yaml.safe_dump(as_yaml(stated), allow_unicode=True, sort_keys=False)
     except PydanticSerializationError as error:
         raise UserError(f"The study holds a value that a study file cannot: {error}.") from None
-    with atomic(file) as temporary:
-        temporary.write_text(_FROM_A_DICTIONARY + text, encoding="utf-8")
+    write_text(file, _FROM_A_DICTIONARY + text)
     return file

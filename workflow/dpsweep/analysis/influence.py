@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from dpsweep.analysis.probes import candidate_rows, query_rows, translation_tuples
+from dpsweep.analysis.probes import query_rows, seeded_sample, translation_tuples
 from dpsweep.analysis.rows import Row, write_rows
 from dpsweep.analysis.tracin import ExampleGradients
 from dpsweep.files import sealed
@@ -46,7 +46,7 @@ def influence(
     splits = {name: Split.load(task, folder) for name, folder in data.items()}
     tuples = translation_tuples(splits["train"].examples, settings)
     queries = query_rows(splits["held_out"].examples, settings) if "held_out" in splits else []
-    candidates = candidate_rows(splits["train"].examples, settings)
+    candidates = seeded_sample(len(splits["train"].examples), settings.candidates)
     size, state = len(tuples[0]) if tuples else 0, out / RESUME
     sums = {"tuples": np.zeros((len(tuples), size, size)), "held_out": np.zeros((len(queries), len(candidates)))}
     sums = load_file(state) if state.exists() else sums | {"done": np.zeros(1, dtype=np.int64)}

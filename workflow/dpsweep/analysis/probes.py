@@ -34,7 +34,3 @@ def query_rows(held_out: pd.DataFrame, settings: Influence) -> list[int]:
             raise UserError(f"no held-out example has the id '{name}'. {suggest(name, list(rows)[:20])}")
     named = [rows[name] for name in settings.test_ids]
     return list(dict.fromkeys(named + seeded_sample(len(held_out), settings.test_examples)))
-
-
-def candidate_rows(train: pd.DataFrame, settings: Influence) -> list[int]:
-    return seeded_sample(len(train), settings.candidates)

@@ -50,6 +50,13 @@ _CHOSEN_ON_TRAINING_PEOPLE = (
     "Validation scores chose the checkpoint or the run, and some records in training also have rows in validation. "
     "Epsilon does not hold for those records."
 )
+_GUARANTEE = [
+    "The weights of a private run are (epsilon, delta)-differentially private: adding or removing one training "
+    f"record changes the chance of any outcome by at most a factor of exp(epsilon), plus delta. {NEIGHBOURS}",
+    f"{SAMPLING} Each record's gradient is clipped, and the sum gets Gaussian noise. Every planned step is charged.",
+    "Secret runs are accounted by a privacy filter, which holds for runs that were chosen after others. Seeded "
+    "runs have upper bounds by the RDP and PRV accountants, of which the lower holds.",
+]
 
 
 class Subject(BaseModel):
@@ -236,19 +243,6 @@ def _mechanisms(setup: _Trained, statements: dict[str, Statement]) -> Iterator[d
     return (dict(row) | {"runs": count} for row, count in rows.items())
 
 
-def _guarantee_section() -> dict[str, Any]:
-    meaning = (
-        "The weights of a private run are (epsilon, delta)-differentially private: adding or removing one training "
-        "record changes the chance of any outcome by at most a factor of exp(epsilon), plus delta."
-    )
-    method = "Each record's gradient is clipped, and the sum gets Gaussian noise. Every planned step is charged."
-    accountants = (
-        "Secret runs are accounted by a privacy filter, which holds for runs that were chosen after others. Seeded "
-        "runs have upper bounds by the RDP and PRV accountants, of which the lower holds."
-    )
-    return {"title": "The guarantee", "paragraphs": [f"{meaning} {NEIGHBOURS}", f"{SAMPLING} {method}", accountants]}
-
-
 def state(
     *,
     subjects: dict[str, Subject],
@@ -269,7 +263,7 @@ def state(
     ours = [entry for setup in trained.values() for entry in setup.entries]
     secret = [entry for setup in trained.values() if setup.is_secret for entry in setup.entries]
     study: dict[str, Any] = {"format": FORMAT_VERSION, "totals": [], "warnings": [], "mechanisms": [], "data_sets": []}
-    sections: dict[str, list[str]] = {}
+    sections = {"The guarantee": _GUARANTEE}
     not_covered: list[str] = []
     counted: dict[str, Any] = {}
     for name, setup in trained.items():
@@ -302,7 +296,6 @@ def state(
         not_covered += setup.not_covered(setup.records.values())
     sections["What is not covered"] = not_covered
     study |= {key: list(dict.fromkeys(study[key])) for key in ("totals", "warnings")}
-    study["sections"] = [_guarantee_section()]
-    study["sections"] += [{"title": title, "paragraphs": list(dict.fromkeys(text))} for title, text in sections.items()]
+    study["sections"] = [{"title": title, "paragraphs": list(dict.fromkeys(text))} for title, text in sections.items()]
     write_json(out / "statement.json", study)
     write_json(out / COUNTED, counted)

@@ -15,6 +15,7 @@ from dpsweep.planning.preflight import Preflight
 from dpsweep.report.gather import read_frames
 from dpsweep.rounding import round_down, round_up
 
+_log = logging.getLogger("dpsweep")
 _BOUNDS = {
     "lower_bound": "lower bound (95%)",
     "highest_bound": "highest possible",
@@ -27,8 +28,8 @@ def audit_study(name: str, data_dir: Path | None, as_json: bool) -> None:
     graph = open_study(name, data_dir, audit={})
     if not any(cell.budget.private for cell in graph.cells):
         raise UserError(f"{graph.document.path} has no private budget to audit. Add a finite epsilon.")
-    logging.getLogger("dpsweep").addHandler(logging.StreamHandler())
-    logging.getLogger("dpsweep").setLevel(logging.INFO)
+    _log.addHandler(logging.StreamHandler())
+    _log.setLevel(logging.INFO)
     with lock_results(graph.root, graph.private):
         found = _run_audits(graph)
     if as_json:
@@ -48,7 +49,7 @@ def _run_audits(graph: Graph) -> dict[str, list[dict[str, Any]]]:
     needed = {folder for job in audits for folder in job.needs if graph.jobs[folder].stage in ("fetch", "encode")}
     for job in map(graph.job_of, pending):
         if job in audits or job.folder in needed:
-            logging.getLogger("dpsweep").info(f"{job.stage} {job.name}")
+            _log.info(f"{job.stage} {job.name}")
             make_here([job], graph.root)
     for job in audits:
         cell = {} if job.for_selected else {"cell": Path(job.folder).parent.name}
@@ -60,15 +61,11 @@ def _run_audits(graph: Graph) -> dict[str, list[dict[str, Any]]]:
 
 def _show(audits: list[dict[str, Any]], memberships: list[dict[str, Any]]) -> None:
     def audit_line(row: dict[str, Any]) -> list[str]:
-        figures = [
-            f"{round_up(row['claimed_epsilon'], 4):g}",
-            *(f"{round_down(row[bound], 4):g}" for bound in _BOUNDS),
-            f"{row['correct']} of {row['guesses']}",
-        ]
-        return [f"{row['cell']} {row['variant']}".strip(), *figures]
+        name, claimed = f"{row['cell']} {row['variant']}".strip(), f"{round_up(row['claimed_epsilon'], 4):g}"
+        bounds = (f"{round_down(row[bound], 4):g}" for bound in _BOUNDS)
+        return [name, claimed, *bounds, f"{row['correct']} of {row['guesses']}"]
 
-    header = ["cell", "claimed epsilon", *_BOUNDS.values(), "right guesses"]
-    print_table("Canaries", header, map(audit_line, audits))
+    print_table("Canaries", ["cell", "claimed epsilon", *_BOUNDS.values(), "right guesses"], map(audit_line, audits))
     if all(stronger(row, "highest_bound") <= row["claimed_epsilon"] for row in audits):
         print("Even perfect guesses could contradict none of these claims. Add a small epsilon, or lower delta.")
     if memberships:

@@ -2,9 +2,7 @@
 
 import atexit
 import gc
-import json
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -14,14 +12,11 @@ from dpsweep import __version__
 from dpsweep.cli.init import init
 from dpsweep.cli.inspect import inspect
 from dpsweep.cli.options import AsJson, Columns, Plugins
+from dpsweep.cli.privacy import privacy
 from dpsweep.errors import UserError, explain
 from dpsweep.registry import load_plugins
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A study file, or the name of a shipped study.")]
 DataDir = Annotated[Path | None, typer.Option(help="Where catalog data is looked for, and downloaded to.")]
@@ -29,11 +24,6 @@ Profile = Annotated[str, typer.Option(help="workstation, slurm, or a Snakemake p
 Retrain = Annotated[
     bool, typer.Option("--retrain", help="Train runs of older code again, also secret ones, which spends their budget.")
 ]
-
-
-class Accountant(StrEnum):
-    prv = "prv"
-    rdp = "rdp"
 
 
 def _show_version(asked: bool) -> None:
@@ -138,7 +128,7 @@ def mlflow(
 @app.command()
 def status(study: StudyName, data_dir: DataDir = None) -> None:
     """Show which jobs are done, running and failed, and the time left."""
-    from dpsweep.cli.status import show_status
+    from dpsweep.cli.plan import show_status
 
     show_status(study, data_dir)
 
@@ -173,25 +163,7 @@ def plan(
     show_plan(study, data_dir, trial, retrain)
 
 
-@app.command()
-def privacy(
-    examples: Annotated[int, typer.Option(min=1, help="The number of records.")],
-    batch_size: Annotated[int, typer.Option(min=1, help="The expected batch size.")],
-    steps: Annotated[int, typer.Option(min=1)],
-    delta: Annotated[str, typer.Option(metavar="FLOAT", help="A number, or a fraction such as 1e-4/7000.")],
-    epsilon: Annotated[float | None, typer.Option(help="Find the noise for this budget.")] = None,
-    noise_multiplier: Annotated[float | None, typer.Option(help="Find the budget that this noise spends.")] = None,
-    accountant: Accountant = Accountant.prv,
-    runs: Annotated[int, typer.Option(min=1, max=100_000, help="Epsilon is that of so many runs together.")] = 1,
-    group_size: Annotated[int, typer.Option(min=1, help="Epsilon is that of so many records at once.")] = 1,
-    as_json: AsJson = False,
-) -> None:
-    """Convert between epsilon and the noise multiplier, for Poisson sampling."""
-    from dpsweep.cli.privacy import convert, in_words
-
-    answer = convert(examples, batch_size, steps, delta, epsilon, noise_multiplier, accountant.value, runs, group_size)
-    sentence = in_words(answer, batch_size / examples, steps, delta, accountant.value, runs, group_size)
-    print(json.dumps(answer) if as_json else sentence)
+app.command()(privacy)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""What `dpsweep plan` prints."""
+"""What `dpsweep plan` and `status` print."""
 
 from collections import Counter
 from pathlib import Path
@@ -8,28 +8,20 @@ from dpsweep.cli.output import print_table
 from dpsweep.errors import UserError
 from dpsweep.planning.estimates import gigabytes
 from dpsweep.planning.preflight import Planned, Preflight
+from dpsweep.planning.status import STATES, Status
 from dpsweep.planning.timing import Timing
 from dpsweep.progress import duration
 from dpsweep.rounding import round_up
 
 
-def _budget_row(planned: Planned) -> list[object]:
-    row: list[object] = [
-        planned.task,
-        f"{planned.budget} {planned.variant}".strip(),
-        f"{planned.records:,}",
-        f"{planned.steps:,}",
-    ]
+def _budget_row(planned: Planned) -> list[str]:
+    row = [planned.task, f"{planned.budget} {planned.variant}".strip(), f"{planned.records:,}", f"{planned.steps:,}"]
     if planned.guarantee is None:
         return [*row, "", "", ""]
     plan = planned.guarantee.plan
     before = ", ".join(f"the {part.name}: {part.noise_multiplier:.4f}" for part in plan.before)
-    return [
-        *row,
-        f"{plan.noise_multiplier:.4f}" + f" ({before})" * bool(before),
-        f"{round_up(planned.guarantee.epsilon_spent, 5):g}",
-        f"{plan.delta:.3g}",
-    ]
+    noise = f"{plan.noise_multiplier:.4f}" + f" ({before})" * bool(before)
+    return [*row, noise, f"{round_up(planned.guarantee.epsilon_spent, 5):g}", f"{plan.delta:.3g}"]
 
 
 def _show_time(timing: Timing) -> None:
@@ -70,6 +62,19 @@ def show_plan(name: str, data_dir: Path | None, trial: bool, retrain: bool = Fal
     if refusal := estimates.over_quota():
         raise UserError(refusal)
     if refusal := estimates.over_free_space():  # A plan is often made on another machine than the runs.
-        preflight.remarks[f"`dpsweep run` would be refused on this disk. {refusal}"] = None
+        preflight.note(f"`dpsweep run` would be refused on this disk. {refusal}")
     if preflight.remarks:
         print("\nNotes", *preflight.remarks, sep="\n  ")
+
+
+def show_status(name: str, data_dir: Path | None) -> None:
+    status = Status(open_study(name, data_dir))
+    print(status.summary())
+    counts = Counter((status.graph.jobs[folder].stage, state) for folder, state in status.states.items())
+    stages = dict.fromkeys(stage for stage, _ in counts)
+    rows = ([stage, *(counts[stage, state] for state in STATES)] for stage in stages)
+    print_table("Stages", ["stage", *STATES], rows)
+    if running := status.jobs("running"):
+        print_table("Running", ["job", "latest"], ([job.folder, status.latest(job)["message"]] for job in running))
+    if failed := status.jobs("failed"):
+        print_table("Failed", ["job", "cause"], ([job.folder, status.cause(job)] for job in failed))

@@ -1,36 +1,46 @@
-"""The arguments and the answer of `dpsweep privacy`."""
+"""`dpsweep privacy`."""
 
+import json
 import math
+from enum import StrEnum
+from typing import Annotated
 
+import typer
+
+from dpsweep.cli.options import AsJson
 from dpsweep.errors import UserError
-from dpsweep.privacy.accounting import Accountant, calibrate, epsilon_spent, search_noise
-from dpsweep.privacy.composition import composed_epsilon
-from dpsweep.privacy.mechanisms.base import Mechanism
-from dpsweep.privacy.risk import attack_curve, attack_words
 from dpsweep.rounding import round_up
-from dpsweep.study.fields import parse_number
 
 
-def _is_composed(accountant: Accountant, runs: int, group_size: int) -> bool:
-    return accountant == "prv" and runs * group_size > 1
+class Accountant(StrEnum):
+    prv = "prv"
+    rdp = "rdp"
 
 
-def convert(
-    examples: int,
-    batch_size: int,
-    steps: int,
-    delta_text: str,
-    epsilon: float | None,
-    noise_multiplier: float | None,
-    accountant: Accountant,
-    runs: int,
-    group_size: int,
-) -> dict[str, float]:
+def privacy(
+    examples: Annotated[int, typer.Option(min=1, help="The number of records.")],
+    batch_size: Annotated[int, typer.Option(min=1, help="The expected batch size.")],
+    steps: Annotated[int, typer.Option(min=1)],
+    delta: Annotated[str, typer.Option(metavar="FLOAT", help="A number, or a fraction such as 1e-4/7000.")],
+    epsilon: Annotated[float | None, typer.Option(help="Find the noise for this budget.")] = None,
+    noise_multiplier: Annotated[float | None, typer.Option(help="Find the budget that this noise spends.")] = None,
+    accountant: Accountant = Accountant.prv,
+    runs: Annotated[int, typer.Option(min=1, max=100_000, help="Epsilon is that of so many runs together.")] = 1,
+    group_size: Annotated[int, typer.Option(min=1, help="Epsilon is that of so many records at once.")] = 1,
+    as_json: AsJson = False,
+) -> None:
+    """Convert between epsilon and the noise multiplier, for Poisson sampling."""
+    from dpsweep.privacy.accounting import calibrate, epsilon_spent, search_noise
+    from dpsweep.privacy.composition import composed_epsilon
+    from dpsweep.privacy.mechanisms.base import Mechanism
+    from dpsweep.privacy.risk import attack_curve, attack_words
+    from dpsweep.study.fields import parse_number
+
     try:
-        delta = parse_number(delta_text)
+        chance = parse_number(delta)
     except ValueError as error:
         raise UserError(f"--delta: {error}") from None
-    if not 0 < delta < 1:
+    if not 0 < chance < 1:
         raise UserError("--delta must lie between 0 and 1, and should be below 1 / --examples.")
     if batch_size > examples:
         raise UserError("--batch-size cannot exceed --examples.")
@@ -43,35 +53,29 @@ def convert(
         raise UserError("The RDP accountant does not cover groups. Leave out --accountant.")
     if group_size > examples:
         raise UserError("--group-size cannot exceed --examples.")
-    rate, together = batch_size / examples, _is_composed(accountant, runs, group_size)
+    rate, together = batch_size / examples, accountant == "prv" and runs * group_size > 1
 
     def spend(noise: float) -> float:
         if not together:
-            return epsilon_spent(noise, rate, steps * runs, delta, accountant)
-        spent = composed_epsilon([Mechanism(rate, noise, steps)] * runs, delta, group_size)
+            return epsilon_spent(noise, rate, steps * runs, chance, accountant.value)
+        spent = composed_epsilon([Mechanism(rate, noise, steps)] * runs, chance, group_size)
         if spent == math.inf:
-            raise UserError(f"No finite epsilon is found at delta {delta:g}. Use more noise, or a larger delta.")
+            raise UserError(f"No finite epsilon is found at delta {chance:g}. Use more noise, or a larger delta.")
         return spent
 
     if epsilon is None:
         noise = given[0]
     elif together:
-        start = calibrate(epsilon / group_size, rate, steps * runs, delta, "rdp")
+        start = calibrate(epsilon / group_size, rate, steps * runs, chance, "rdp")
         noise = search_noise(epsilon, spend, start, f"for {runs} run(s) and groups of {group_size}")
     else:
-        noise = calibrate(epsilon, rate, steps * runs, delta, accountant)
-    return {"epsilon": spend(noise), "noise_multiplier": noise}
-
-
-def in_words(
-    answer: dict[str, float], rate: float, steps: int, delta: str, accountant: Accountant, runs: int, group_size: int
-) -> str:
-    method = "PLD" if _is_composed(accountant, runs, group_size) else accountant.upper()
-    meaning, together = "", Mechanism(rate, answer["noise_multiplier"], steps * runs)
-    if group_size == 1:
-        meaning = f" At that, {attack_words(attack_curve([[together]], parse_number(delta)))}."
-    return (
-        f"Noise multiplier {answer['noise_multiplier']:.7g} spends epsilon {round_up(answer['epsilon'], 6):g} "
-        f"at delta {delta} for {group_size} record(s) in {runs:,} run(s) "
-        f"({method} accountant, {steps:,} steps each at sampling rate {rate:.4g}).{meaning}"
+        noise = calibrate(epsilon, rate, steps * runs, chance, accountant.value)
+    if as_json:
+        print(json.dumps({"epsilon": spend(noise), "noise_multiplier": noise}))
+        return
+    curve = attack_curve([[Mechanism(rate, noise, steps * runs)]], chance) if group_size == 1 else None
+    print(
+        f"Noise multiplier {noise:.7g} spends epsilon {round_up(spend(noise), 6):g} at delta {delta} for {group_size} "
+        f"record(s) in {runs:,} run(s) ({'PLD' if together else accountant.upper()} accountant, {steps:,} steps each "
+        f"at sampling rate {rate:.4g})." + (f" At that, {attack_words(curve)}." if curve else "")
     )

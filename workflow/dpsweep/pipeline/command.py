@@ -123,11 +123,9 @@ def _stop(snakemake: subprocess.Popen[bytes]) -> None:
 
 
 def _still_runs(process: subprocess.Popen[bytes]) -> bool:
-    try:
+    with suppress(subprocess.TimeoutExpired):
         process.wait(_SECONDS_BETWEEN_LINES)
-    except subprocess.TimeoutExpired:
-        return True
-    return False
+    return process.returncode is None
 
 
 def _failures(graph: Graph, log: Path | None) -> str:

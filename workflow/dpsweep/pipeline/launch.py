@@ -16,7 +16,6 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +35,6 @@ from dpsweep.planning.graph import READING, RULES, Rule, resolve
 from dpsweep.planning.resources import Resources
 from dpsweep.planning.spending import before_launch
 from dpsweep.provenance import FILE_NAME, SPARE, Provenance, amend
-from dpsweep.report.attachments import attachments
 from dpsweep.stages.stage import Stage, all_stages
 from dpsweep.sweep.sweep import Scope, Wildcards
 
@@ -63,7 +61,8 @@ class Launch:
     """One reading of the Snakefile. Only Snakemake's main process decides; its processes on a cluster do as told."""
 
     def __init__(self, config: dict[str, Any], workflow: Any) -> None:
-        self._workflow, self._started = workflow, False
+        self._workflow = workflow
+        self._starters: Starters | None = None  # They exist once the launch has started.
         self._deciding = workflow.is_main_process and READING.get(None) is None
         try:
             self._given = Given(graph) if (graph := READING.get(None)) else read_config(config, workflow)
@@ -133,9 +132,13 @@ class Launch:
         return (by_file or self._rules[job.stage] in dag.forcerules) and (job.retrain or not job.charged)
 
     @property
-    def attachments(self) -> list[tuple[str, Any]]:
-        """These go into Snakemake's own report, which it writes without an executor."""
-        return [*attachments(self.root)] if self._workflow.executor_plugin is None else []
+    def attachments(self) -> list[tuple[str, str]]:
+        """List the files for Snakemake's report by category. The tidy tables stay out, since one quotes the data."""
+        if self._workflow.executor_plugin is not None:  # Snakemake writes its report without one.
+            return []
+        files = [("Figures", path) for path in self.root.glob("figures/*.png")]
+        files += [("Tables", path.with_suffix(".csv")) for path in self.root.glob("tables/*.tex")]
+        return [(category, str(path)) for category, path in sorted(files) if path.is_file()]
 
     @property
     def other_files(self) -> str:
@@ -168,19 +171,15 @@ class Launch:
         """In a conda environment it takes that one's Python, with this copy of dpsweep."""
         if DeploymentMethod.CONDA in self._workflow.deployment_settings.deployment_method:
             return f"PYTHONPATH={shlex.quote(str(self.root / STATE / 'code'))} python -m {WORKER}"
-        if self._started and not self._workflow.non_local_exec:
+        if self._starters and not self._workflow.non_local_exec:
             return self._starters.command(threads)
         return shlex.join([sys.executable, "-m", WORKER])
 
-    @cached_property
-    def _starters(self) -> Starters:
-        return Starters()
-
     def start(self) -> None:
         """This comes before the first job. A workflow that includes ours has its own `onstart`, so jobs call it too."""
-        if self._started or not self._deciding:
+        if self._starters or not self._deciding:
             return
-        self._started, held = True, ExitStack()
+        self._starters, held = Starters(), ExitStack()
         atexit.register(held.close)
         try:
             if not self._given.locked:

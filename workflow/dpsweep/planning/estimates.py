@@ -53,17 +53,17 @@ class Estimates:
     pending: dict[str, str]
     disk: Counter[str] = field(default_factory=Counter)
     memory_mb: dict[str, int] = field(default_factory=dict)
-    _in_flight: int = 0
     _counted: set[Path] = field(default_factory=set)
 
     def add(self, setup: Setup, shape: Architecture, evaluations: int, splits: dict[str, Path]) -> None:
         """`splits` are the prepared ones that are at hand, in the results or aside."""
         self._add_data(setup, splits)
-        vectors = (
-            _BYTES * shape.hidden_size * len(setup.settings.compression.layers if setup.settings.compression else ())
+        vector, layers = (
+            _BYTES * shape.hidden_size,
+            setup.settings.compression.layers if setup.settings.compression else (),
         )
-        vectors *= sum(_pair_sentences(setup, corpus) for corpus in setup.analysed.values())
-        curve = _BYTES * shape.hidden_size * (evaluations + 1) * _pair_sentences(setup, "curve")
+        vectors = vector * len(layers) * sum(_pair_sentences(setup, corpus) for corpus in setup.analysed.values())
+        curve = vector * (evaluations + 1) * _pair_sentences(setup, "curve")
         baselines = (f"baselines/{setup.name}_{weights}/represent" for weights in ("pretrained", "random"))
         self.disk["sentence vectors"] += vectors * sum(folder in self.pending for folder in baselines)
         for cell in setup.cells:
@@ -103,10 +103,8 @@ class Estimates:
         self.disk["weights"] += kept * weights
         self.disk["sentence vectors"] += kept * curve + min(selected, to_train) * vectors
         # The runs of a cell that is not yet decided, and the state that a run saves to resume from.
-        self._in_flight = max(
-            self._in_flight, (to_train - kept) * (weights + curve) + 3 * _BYTES * trained * bool(to_train)
-        )
-        self.disk["work in progress"] = self._in_flight
+        in_progress = (to_train - kept) * (weights + curve) + 3 * _BYTES * trained * bool(to_train)
+        self.disk["work in progress"] = max(self.disk["work in progress"], in_progress)
 
     def over_quota(self) -> str | None:
         quota = self.graph.study.compute.disk_quota_gb

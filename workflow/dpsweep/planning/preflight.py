@@ -80,14 +80,15 @@ class Preflight:
     def _spending(self) -> Spending:
         return Spending(self.graph.jobs, self.pending, self.graph.root)
 
+    def note(self, *remarks: str | None) -> None:
+        self.remarks |= dict.fromkeys(filter(None, remarks))
+
     def run(self) -> None:
         refuse_resampling(self.graph, self.graph.root)
         for setup in self.graph.setups:
             if setup.release and any(map(self._replaces, (*setup.runs.values(), setup.data["test"]))):
                 refuse_replacing(setup, self.graph.root, self._spending.changes(setup))
-        self.remarks |= dict.fromkeys(self._spending.remarks())
-        if warning := unusable_gpus(self.graph.study.compute):
-            self.remarks[warning] = None
+        self.note(*self._spending.remarks(), unusable_gpus(self.graph.study.compute))
         with TemporaryDirectory() as scratch:
             root = Path(scratch) if self._aside else self.graph.root
             shapes = [self._check_model(setup) for setup in self.graph.setups]
@@ -107,7 +108,7 @@ class Preflight:
                     if self.timing and shape and setup in at_hand:
                         self.timing.add(setup, shape, at_hand[setup])
                 except UserError as error:
-                    self.remarks[f"Not timed: {error}"] = None
+                    self.note(f"Not timed: {error}")
 
     def _replaces(self, folder: str) -> bool:
         if self.graph.jobs[folder].trains:
@@ -149,9 +150,8 @@ class Preflight:
                 raise self._over_budget(setup, refusal) from None
             self.totals[Together.of(after).words(name, "release" if setup.release else "sweep")] = None
             if account.is_over(after) and not setup.release:
-                self.remarks[f"In task '{name}', {account.over_words(after)}"] = None
-            if question := account.question_about_ids(people[setup], missing):
-                self.remarks[question] = None
+                self.note(f"In task '{name}', {account.over_words(after)}")
+            self.note(account.question_about_ids(people[setup], missing))
         others = [setup for setup in self._guarantees if setup.plans and setup not in people and self.rehearse]
         for name, setups in groupby(others, lambda setup: setup.task.name):
             self.totals[self._own_total(name, list(setups))] = None
@@ -193,11 +193,11 @@ class Preflight:
             if not job.stage.startswith("prepare"):
                 continue
             if self.rehearse and not (_at_hand(job) and prepared.issuperset(job.needs)):
-                self.remarks[f"Not checked until it is downloaded: {folder}"] = None
+                self.note(f"Not checked until it is downloaded: {folder}")
                 continue
             make_here([job], root)
             prepared.add(folder)
-            self.remarks |= dict.fromkeys(read_notes(root / folder))
+            self.note(*read_notes(root / folder))
         return prepared
 
     def _architecture(self, setup: Setup) -> Architecture | None:
@@ -212,7 +212,7 @@ class Preflight:
             except ModelUnavailable as error:
                 if not self.rehearse:
                     raise
-                self.remarks[f"Not checked: {error}"] = None
+                self.note(f"Not checked: {error}")
                 return None
 
     def _check_model(self, setup: Setup) -> Architecture | None:
@@ -232,7 +232,7 @@ class Preflight:
         for keys, layers in wanted.items():
             if layers > depth:
                 raise self.graph.document.error(setup.keys_of(*keys), f"'{name}' has {depth} layers, not {layers}.")
-        for strategy in setup.strategies if settings.alignment else ():
+        for strategy in setup.strategies:
             if settings.alignment and settings.alignment.layer < _lowest_trained_layer(strategy, depth):
                 problem = f"'{strategy}' trains nothing up to this layer. Align a higher one, or train more layers."
                 raise self.graph.document.error(setup.keys_of("alignment", "layer"), problem)
@@ -280,7 +280,7 @@ class Preflight:
             )
             if setup.release and not kept.has_enough_labels:
                 raise self.graph.document.error((*setup.task_keys, "labels"), f"too few would be left: {said}")
-            self.remarks[f"In task '{setup.task.name}', {said}"] = None
+            self.note(f"In task '{setup.task.name}', {said}")
 
     def _check_held_out(self, setup: Setup, splits: dict[str, Path]) -> None:
         name = setup.task.name
@@ -318,9 +318,7 @@ class Preflight:
             if (planned := Planned(name, budget.name, variant, records, steps, guarantee)) not in self.planned:
                 self.planned.append(planned)
         if setup.plans and setup.privacy.delta * records >= 1:
-            self.remarks[f"In task '{name}', delta {setup.privacy.delta:g} is not below 1 / {records:,} records."] = (
-                None
-            )
+            self.note(f"In task '{name}', delta {setup.privacy.delta:g} is not below 1 / {records:,} records.")
         return evaluations
 
 

@@ -118,11 +118,7 @@ def before_launch(sweep: Sweep, root: Path) -> None:
     for setup in sweep.setups:
         old = {folder: Provenance.read(root / folder) for folder in setup.data.values()} if setup.release else {}
         changed = {folder for folder, made in old.items() if made and made.content != plain(sweep.contents[folder])}
-        if (
-            changed
-            or (sweep.retrain and setup.release)
-            or not all((root / run).exists() for run in setup.runs.values())
-        ):
+        if changed or sweep.retrain or not all((root / run).exists() for run in setup.runs.values()):
             refuse_replacing(setup, root, _changed_files(setup, changed))
         train = root / setup.data["train"]
         if any(map(setup.charges, setup.cells)) and Provenance.read(train) and (train / "examples.parquet").exists():

@@ -137,12 +137,8 @@ def public_words(public: list[str]) -> list[str]:
 def randomness_words(randomness: str, cryptographic: bool) -> str:
     if randomness == "seeded":
         return "Sampling, noise and dropout came from the run's seed."
-    how = (
-        "through a cipher (AES, or on a GPU ChaCha20)"
-        if cryptographic
-        else "through generators that are not cryptographic"
-    )
-    return f"Sampling, noise and dropout came {how}, from a random 256-bit key that has since been deleted."
+    how = "a cipher (AES, or on a GPU ChaCha20)" if cryptographic else "generators that are not cryptographic"
+    return f"Sampling, noise and dropout came through {how}, from a random 256-bit key that has since been deleted."
 
 
 class Statement(BaseModel):
@@ -218,10 +214,8 @@ class Statement(BaseModel):
         if (own := self.protection) is None:
             return {}
         mechanisms = [*own.mechanisms, *(self.scores.mechanisms if self.scores else ())]
-        bound = (
-            f"By the {own.accountant}, the run is ({rounded_up(own.epsilon)}, {own.delta:g})-differentially private."
-        )
-        accounting = [bound]
+        bound = f"({rounded_up(own.epsilon)}, {own.delta:g})"
+        accounting = [f"By the {own.accountant}, the run is {bound}-differentially private."]
         if self.scores:
             accounting.append(
                 f"The test scores take epsilon {rounded_up(self.scores.epsilon)}. Nobody is in both training and "
@@ -252,12 +246,8 @@ class Statement(BaseModel):
 
     def words(self) -> list[str]:
         scores = [self.scores.words()] if self.scores else []
-        return [
-            *self.guarantee(),
-            *scores,
-            *self.history(),
-            *(line for part in self.method().values() for line in part),
-        ]
+        method = (line for part in self.method().values() for line in part)
+        return [*self.guarantee(), *scores, *self.history(), *method]
 
     def as_json(self) -> dict[str, object]:
         claim = self.claim and self.claim.epsilon

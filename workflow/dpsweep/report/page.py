@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from dpsweep.files import atomic, read_json
+from dpsweep.files import read_json, write_text
 from dpsweep.metrics.audit import contradicts
 from dpsweep.report.answer import EPSILON, TO_RELEASE, answer, labels_left_out
 from dpsweep.report.formats import read_csv
@@ -105,11 +105,7 @@ class Page:
 
 def study_table(results: Results) -> Table:
     rows: list[Row] = [
-        {
-            "task": setup["task"],
-            "model": setup["model"],
-            **{key: setting_label(setup["settings"].get(key)) for key in _SHOWN},
-        }
+        {"task": task, "model": setup["model"]} | {key: setting_label(setup["settings"].get(key)) for key in _SHOWN}
         for task in results.tasks
         for setup in results.described(task)
     ]
@@ -183,5 +179,4 @@ def write_page(*, training_text: bool, tables: Path, figures: Path, out: Path) -
         provenance=provenance,
         origins=[page.grid(table) for table in origin_tables(provenance)],
     )
-    with atomic(out / "report.html") as temporary:
-        temporary.write_text(html, encoding="utf-8", newline="\n")
+    write_text(out / "report.html", html)

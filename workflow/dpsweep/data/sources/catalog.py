@@ -167,36 +167,25 @@ def _imdb() -> Dataset:
     return Dataset("classification", ("neg", "pos"), _english_held_out(train, test, Holdout("text", 0.3)))
 
 
+def _from_github(folder: str, address: str, name: str, examples: int) -> CatalogFile:
+    saved_as, url = f"{folder}-{name}", f"https://raw.githubusercontent.com/{address}/{name}"
+    return CatalogFile(folder, saved_as, plain_names=(name,), url=url, sha256=SHA256.get(saved_as), examples=examples)
+
+
 def _banking77() -> Dataset:
-    folder = "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets"
-    folder += "/57ec275d8078af65b7731c2a98be812d844a6d6b/banking_data"
-    train, test = (
-        CatalogFile(
-            "banking77",
-            f"banking77-{name}",
-            plain_names=(name,),
-            url=f"{folder}/{name}",
-            sha256=SHA256[f"banking77-{name}"],
-            examples=examples,
-        )
-        for name, examples in (("train.csv", 10003), ("test.csv", 3080))
-    )
+    address = "PolyAI-LDN/task-specific-datasets/57ec275d8078af65b7731c2a98be812d844a6d6b/banking_data"
+    counts = {"train.csv": 10003, "test.csv": 3080}
+    train, test = (_from_github("banking77", address, *file) for file in counts.items())
     return Dataset("classification", INTENTS, _english_held_out(train, test, Holdout("text", 0.1)))
 
 
 def _e2e(small: bool) -> Dataset:
     """The `small` one trains on the development set."""
-    folder = "https://raw.githubusercontent.com/tuetschek/e2e-dataset/ab0d967dd5729ce455ef14ba9ffafc456a335264"
+    address = "tuetschek/e2e-dataset/ab0d967dd5729ce455ef14ba9ffafc456a335264"
     counts = {"trainset.csv": 42061, "devset.csv": 4672, "testset_w_refs.csv": 4693}
-    files = [
-        CatalogFile(
-            "e2e", f"e2e-{name}", (), (name,), f"{folder}/{name}", sha256=SHA256.get(f"e2e-{name}"), examples=count
-        )
-        for name, count in counts.items()
-    ]
-    return Dataset(
-        "generation", (), _english_held_out(files[1], files[2], Holdout("prompt", 0.05)) if small else _english(files)
-    )
+    train, dev, test = (_from_github("e2e", address, *file) for file in counts.items())
+    parts = _english_held_out(dev, test, Holdout("prompt", 0.05)) if small else _english([train, dev, test])
+    return Dataset("generation", (), parts)
 
 
 def _snli() -> Dataset:
@@ -235,17 +224,11 @@ def _squad(version: str, repository: str, config: str | None, revision: str, cou
 
 
 def _sample(folder: str, suffix: str, languages: tuple[str, ...]) -> dict[str, dict[str, Part]]:
-    return {
-        split: {
-            code: Part(
-                CatalogFile(folder, f"{code}-{split}.{suffix}"),
-                aligned_by="sent_id" if suffix == "conllu" else "row",
-                rows_of=split,
-            )
-            for code in languages
-        }
-        for split in SPLITS
-    }
+    def part(code: str, split: str) -> Part:
+        file = CatalogFile(folder, f"{code}-{split}.{suffix}")
+        return Part(file, aligned_by="sent_id" if suffix == "conllu" else "row", rows_of=split)
+
+    return {split: {code: part(code, split) for code in languages} for split in SPLITS}
 
 
 def _hotel(suffix: str) -> dict[str, dict[str, Part]]:

@@ -17,7 +17,7 @@ from dpsweep.data.content import hash_content, open_content, seeded_rank
 from dpsweep.data.sources.corpus_catalog import CORPORA, SAMPLE_FILE, WIDE_TED, moses_files, ntrex_file, wikimatrix_file
 from dpsweep.data.sources.download import download, downloading, fetch_file, read_stream, saving
 from dpsweep.data.sources.storage import CatalogFile, fingerprint, locate
-from dpsweep.errors import UserError, suggest
+from dpsweep.errors import UserError
 from dpsweep.files import hash_value
 
 Pair = tuple[str, str]
@@ -70,15 +70,12 @@ def _own_moses(folder: Path, pair: Pair) -> tuple[Path, ...]:
 
 
 def _own_pair(source: CorpusSource, pair: Pair) -> PairFiles:
-    if source.path is not None:
-        if source.path.is_dir():
-            return PairFiles("lines", _own_moses(source.path, pair))
-        return PairFiles("wide", (source.path,), pair)
-    files = source.files or {}
-    for language in pair:
-        if language not in files:
-            raise UserError(f"Corpus '{source.name}' names no file for '{language}'. Add one under files.")
-    return PairFiles("lines", tuple(files[language] for language in pair))
+    if source.files:
+        return PairFiles("lines", tuple(source.files[language] for language in pair))
+    assert source.path
+    if source.path.is_dir():
+        return PairFiles("lines", _own_moses(source.path, pair))
+    return PairFiles("wide", (source.path,), pair)
 
 
 def _wide_ted_columns(data_dir: Path) -> set[str]:
@@ -89,8 +86,6 @@ def _wide_ted_columns(data_dir: Path) -> set[str]:
 
 
 def _catalog_pair(source: CorpusSource, pair: Pair, data_dir: Path) -> PairFiles:
-    if source.name not in CORPORA:
-        raise UserError(f"The catalog has no corpus '{source.name}'. {suggest(source.name, CORPORA)}")
     corpus = CORPORA[source.name]
     for language in pair:
         if language not in corpus.languages:
@@ -110,14 +105,10 @@ def _catalog_pair(source: CorpusSource, pair: Pair, data_dir: Path) -> PairFiles
 
 
 def pair_files(source: CorpusSource, data_dir: Path) -> dict[Pair, PairFiles]:
-    pairs = list(combinations(sorted(set(source.languages)), 2))
-    if not pairs:
-        raise UserError(f"Corpus '{source.name}' needs at least two languages.")
-    if source.path is not None and source.files is not None:
-        raise UserError(f"Corpus '{source.name}' has both path and files. Give one of them.")
-    if source.path is None and source.files is None:
-        return {pair: _catalog_pair(source, pair, data_dir) for pair in pairs}
-    return {pair: _own_pair(source, pair) for pair in pairs}
+    """`sweep/sources.py` has checked the corpus's name and its languages."""
+    pairs = combinations(sorted(set(source.languages)), 2)
+    is_own = source.path or source.files
+    return {pair: _own_pair(source, pair) if is_own else _catalog_pair(source, pair, data_dir) for pair in pairs}
 
 
 def _is_there(file: CatalogFile | Path, data_dir: Path) -> bool:

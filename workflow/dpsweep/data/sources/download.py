@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from filelock import FileLock
+
 from dpsweep.data.content import hash_content
 from dpsweep.data.sources.storage import CatalogFile, locate, receipt_path
 from dpsweep.errors import UserError
@@ -28,8 +30,6 @@ def downloading(files: list[CatalogFile], data_dir: Path) -> AbstractContextMana
 @contextmanager
 def locked_download(path: Path, address: str, by_hand: str) -> Iterator[None]:
     """Hold the lock on `path`, and tell the user what to do if the block fails."""
-    from filelock import FileLock
-
     folder = path.parent
     lock = FileLock(folder / f".{path.name}.lock")
     try:

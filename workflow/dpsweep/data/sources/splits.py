@@ -13,7 +13,7 @@ from dpsweep.data.sources.catalog import DATASETS, Holdout, Part
 from dpsweep.data.sources.download import fetch_file, require
 from dpsweep.data.sources.hub import HubData
 from dpsweep.data.sources.storage import fingerprint, locate
-from dpsweep.errors import UserError, suggest
+from dpsweep.errors import UserError
 from dpsweep.files import hash_value
 
 
@@ -36,14 +36,7 @@ class Source(BaseModel):
 
 
 def catalog_part(source: Source) -> Part:
-    if source.dataset not in DATASETS:
-        raise UserError(f"The catalog has no '{source.dataset}'. {suggest(str(source.dataset), DATASETS)}")
-    parts = DATASETS[source.dataset].parts.get(source.split, {})
-    if source.language not in parts:
-        raise UserError(
-            f"'{source.dataset}' has no {source.split} data in '{source.language}'. It has: {', '.join(parts)}."
-        )
-    return parts[source.language]
+    return DATASETS[str(source.dataset)].parts[source.split][source.language]
 
 
 def find(source: Source, data_dir: Path) -> Path:

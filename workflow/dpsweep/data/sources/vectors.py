@@ -6,16 +6,15 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
 
 from dpsweep.data.content import hash_content, open_content
 from dpsweep.data.sources.download import fetch_file, require
 from dpsweep.data.sources.storage import CatalogFile, locate, receipt
 from dpsweep.errors import UserError, suggest
 from dpsweep.files import hash_value
-
-if TYPE_CHECKING:
-    import numpy as np
 
 _GLOVE_REVISION = "1db2080b2d94def6e5b0386a523102f9d8849e9d"
 VECTORS = {
@@ -67,11 +66,6 @@ def identity(name_or_path: str, data_dir: Path) -> str:
         return hash_value(hashlib.file_digest(member, "sha256").hexdigest())
 
 
-def is_available(name_or_path: str, data_dir: Path) -> bool:
-    file = VECTORS.get(name_or_path)
-    return locate(file, data_dir) is not None if file else Path(name_or_path).is_file()
-
-
 def fetch(name_or_path: str, data_dir: Path) -> None:
     if name_or_path in VECTORS:
         fetch_file(VECTORS[name_or_path], data_dir)
@@ -86,9 +80,7 @@ def _is_number(cell: bytes) -> bool:
     return True
 
 
-def _parse(lines: Iterable[bytes], path: Path) -> "dict[str, np.ndarray]":
-    import numpy as np
-
+def _parse(lines: Iterable[bytes], path: Path) -> dict[str, np.ndarray]:
     vectors: dict[str, np.ndarray] = {}
     size, declared, count = 0, None, 0
     for number, line in enumerate(lines, 1):
@@ -125,10 +117,8 @@ def _parse(lines: Iterable[bytes], path: Path) -> "dict[str, np.ndarray]":
     return vectors
 
 
-def read_vectors(name_or_path: str, data_dir: Path) -> "tuple[list[str], np.ndarray]":
+def read_vectors(name_or_path: str, data_dir: Path) -> tuple[list[str], np.ndarray]:
     """The words, and one float32 row for each. Of a repeated word the first vector is kept."""
-    import numpy as np
-
     path = _find(name_or_path, data_dir)
     with _open(name_or_path, path) as stream:
         vectors = _parse(stream, path)

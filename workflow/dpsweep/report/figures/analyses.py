@@ -24,19 +24,14 @@ _BY_CHANCE = {"auc": 0.5, "tpr_at_1_percent_fpr": 0.01}
 
 
 def compression_figure(results: Results, task: str, model: str) -> Drawing | None:
-    styles = looks(distinct(results.runs, "strategy"))
     main, means = results.main_metric(task), where(results.compression_means(task), model=model)
     if means.empty:
         return None
     scores = where(results.final_scores(task, main), model=model)
     data = pd.concat([scores.assign(weights="fine-tuned")[means.columns], means]) if len(scores) else means
-    metrics = [metric for metric in [main, *COMPRESSION_METRICS] if metric in distinct(data, "metric")]
-    title = f"{task}, {model}: score and multilingual compression ({results.spread(task)})"
-    figure, axes = panels(title, len(metrics), 3)
-    entries = {name: styles[name] for name in distinct(where(data, weights="fine-tuned"), "strategy")}
-    for ax, metric in zip(axes, metrics, strict=True):
-        tuned = where(data, metric=metric, weights="fine-tuned")
-        drawing.against_budget(ax, tuned, results.epsilons(task), "strategy", styles)
+    metrics = [main, *COMPRESSION_METRICS]
+    figure, axes, entries = _metric_panels(results, data, metrics, "score and multilingual compression")
+    for metric, ax in axes.items():
         entries |= drawing.reference_lines(ax, where(data, metric=metric, weights=_UNTUNED), "weights")
         describe(ax, y=_axis_label(results, task, metric))
     legend(figure, entries)
@@ -84,7 +79,7 @@ def pair_figures(results: Results, setup: dict[str, str]) -> Iterator[Drawing]:
 def influence_figure(results: Results, task: str, model: str) -> Drawing | None:
     if (rows := finite(where(results.influence, task=task, model=model))).empty:
         return None
-    figure, axes, strategies = _metric_panels(results, rows, INFLUENCE_METRICS, "influence")
+    figure, axes, strategies = _metric_panels(results, rows, INFLUENCE_METRICS, "influence against privacy")
     for metric, ax in axes.items():
         describe(ax, y=metric_label(metric))
     legend(figure, strategies)
@@ -188,7 +183,7 @@ def attack_figure(results: Results, task: str) -> Drawing | None:
 def membership_figure(results: Results, task: str, model: str) -> Drawing | None:
     if (rows := finite(where(results.membership, task=task, model=model))).empty:
         return None
-    figure, axes, strategies = _metric_panels(results, rows, [*_BY_CHANCE], "membership attack")
+    figure, axes, strategies = _metric_panels(results, rows, [*_BY_CHANCE], "membership attack against privacy")
     for metric, ax in axes.items():
         ax.axhline(_BY_CHANCE[metric], **_CHANCE)
         ax.autoscale(axis="y")
@@ -221,7 +216,8 @@ def _metric_panels(
     """Draw one model's `metrics` against the budget. Returns the panel of each, and the strategies for the legend."""
     styles, (task, model) = looks(distinct(results.runs, "strategy")), rows[["task", "model"]].iloc[0]
     metrics = [metric for metric in metrics if metric in distinct(rows, "metric")]
-    figure, axes = panels(f"{task}, {model}: {topic} against privacy ({results.spread(task)})", len(metrics), 3)
+    figure, axes = panels(f"{task}, {model}: {topic} ({results.spread(task)})", len(metrics), 3)
+    rows = rows[rows["strategy"] != ""]  # Pretrained and random weights have none.
     for ax, metric in zip(axes, metrics, strict=True):
         drawing.against_budget(ax, where(rows, metric=metric), results.epsilons(task), "strategy", styles)
     return figure, dict(zip(metrics, axes, strict=True)), {name: styles[name] for name in distinct(rows, "strategy")}

@@ -29,9 +29,8 @@ def score_figure(results: Results, task: str) -> Drawing | None:
     figure, axes = panels(title, len(metrics) * len(models), max(len(models), 2), sharey=one_scale)
     entries = {name: styles[name] for name in distinct(scores, "strategy")}
     for ax, (metric, model) in zip(axes, product(metrics, models), strict=True):
-        drawing.against_budget(
-            ax, where(scores, metric=metric, model=model), results.epsilons(task), "strategy", styles
-        )
+        rows = where(scores, metric=metric, model=model)
+        drawing.against_budget(ax, rows, results.epsilons(task), "strategy", styles)
         entries |= drawing.reference_lines(ax, where(baselines, metric=metric, model=["", model]), "baseline")
         describe(ax, model, y=metric_label(metric))
     legend(figure, entries)
@@ -138,11 +137,7 @@ def _validation_panels(results: Results, task: str, points: pd.DataFrame, x: str
     for ax, (keys, rows) in zip(axes, parts, strict=True):
         drawing.series(ax, rows, x, "epsilon", styles, band=x == "step")
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        describe(
-            ax,
-            ", ".join(filter(None, keys.values())),
-            drawing.step_label(results),
-            metric_label(results.main_metric(task)),
-        )
+        name = ", ".join(filter(None, keys.values()))
+        describe(ax, name, drawing.step_label(results), metric_label(results.main_metric(task)))
     legend(figure, styles)
     return figure

@@ -95,6 +95,8 @@ def _accuracy_falls(results: Results) -> Iterator[Finding]:
 
 def _trough(setup: dict[str, str], rows: pd.DataFrame, epsilons: list[float]) -> Finding:
     """Find how far the lowest of the inner budgets lies below the lower of the first and the last."""
+    if len(epsilons) < 3 or rows.empty:
+        return Finding(setup, "")
     first, *middle, last = (values_of(where(rows, epsilon=epsilon)) for epsilon in epsilons)
     # The trough is found by looking at every inner budget, which the interval must allow for.
     depths = [
@@ -113,9 +115,6 @@ def _u_shape(results: Results) -> Iterator[Finding]:
     for setup in results.setups(*results.tasks):
         epsilons = results.epsilons(**setup)
         retrieval = where(results.compression_means(setup["task"]), **setup, metric=_RETRIEVAL)
-        if len(epsilons) < 3 or retrieval.empty:
-            yield Finding(setup, "")
-            continue
         yield _trough(setup, retrieval, epsilons)
 
 
@@ -145,8 +144,7 @@ def _influence_dips_at_middling_accuracy(results: Results) -> Iterator[Finding]:
             epsilon: results.run_scores({**setup, "epsilon": epsilon}, "accuracy").mean()
             for epsilon in distinct(uniformity, "epsilon")
         }
-        enough = len(accuracy) >= 3
-        yield _trough(setup, uniformity, sorted(accuracy, key=accuracy.__getitem__)) if enough else Finding(setup, "")
+        yield _trough(setup, uniformity, sorted(accuracy, key=accuracy.__getitem__))
 
 
 @claim(

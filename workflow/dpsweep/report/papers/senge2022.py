@@ -11,7 +11,7 @@ from dpsweep.report.notes import COLLAPSED, share_left_to_others
 from dpsweep.report.papers import paper
 from dpsweep.report.papers.paper import MIN_RUNS, Comparison, Finding, Published, by_epsilon, claim, rise_with_epsilon
 from dpsweep.report.results import Results, distinct, groups, where
-from dpsweep.report.statistics import difference, extreme, mean_of
+from dpsweep.report.statistics import Estimate, difference, extreme, mean_of
 
 _SKEW = 3
 _NEEDS_SKEW = f"two budgets, and a task whose commonest class is at least {_SKEW} times its rarest"
@@ -47,6 +47,11 @@ def _f1_metric(results: Results, task: str) -> str:
     return "macro_f1" if where(results.summary, task=task, metric="token_f1").empty else "token_f1"
 
 
+def _largest_shortfall(strategy: str, contests: list[dict[str, pd.Series]]) -> Estimate:
+    pairs = [(contest[rival], contest[strategy]) for contest in contests for rival in contest if rival != strategy]
+    return extreme(max, (difference(*pair, min_runs=MIN_RUNS, comparisons=len(pairs)) for pair in pairs))
+
+
 @claim(
     "No strategy wins everywhere",
     "how far the best all-round strategy falls behind a rival on its worst task and private budget, in points of F1",
@@ -54,34 +59,20 @@ def _f1_metric(results: Results, task: str) -> str:
 )
 def _no_winner(results: Results) -> Iterator[Finding]:
     """The effect is the largest shortfall of the strategy whose largest shortfall is least."""
-    private = results.runs[results.runs["epsilon"] < math.inf]
-    for keys, runs in groups(private, "model"):
+
+    def scores(contest: dict[str, Any], strategy: str) -> pd.Series:
+        return results.run_scores(contest | {"strategy": strategy}, _f1_metric(results, contest["task"]))
+
+    for keys, runs in groups(results.runs[results.runs["epsilon"] < math.inf], "model"):
         contests = [
-            {
-                strategy: results.run_scores(
-                    keys | contest | {"strategy": strategy}, _f1_metric(results, contest["task"])
-                )
-                for strategy in distinct(entrants, "strategy")
-            }
-            for contest, entrants in groups(runs, "task", "epsilon")
+            {strategy: scores(contest, strategy) for strategy in distinct(entrants, "strategy")}
+            for contest, entrants in groups(runs, "model", "task", "epsilon")
             if entrants["strategy"].nunique() > 1
         ]
         everywhere = [name for name in distinct(runs, "strategy") if all(name in contest for contest in contests)]
         if len(contests) < 2 or not everywhere:
             continue
-        rivals = sum(len(contest) - 1 for contest in contests)
-        shortfalls = [
-            extreme(
-                max,
-                (
-                    difference(scores, contest[strategy], min_runs=MIN_RUNS, comparisons=rivals)
-                    for contest in contests
-                    for rival, scores in contest.items()
-                    if rival != strategy
-                ),
-            )
-            for strategy in everywhere
-        ]
+        shortfalls = (_largest_shortfall(strategy, contests) for strategy in everywhere)
         yield Finding(keys, f"{len(contests)} pairs of task and ε", extreme(min, shortfalls))
 
 

@@ -81,13 +81,10 @@ def correlation_table(results: Results, task: str) -> Table:
 
 def fairness_table(results: Results, task: str) -> Table:
     fairness, rows = where(results.fairness, task=task), []
-    for split, measure, cell in product(
-        distinct(fairness, "split"), distinct(fairness, "measure"), results.cells(task)
-    ):
-        runs, style = (
-            where(fairness, split=split, measure=measure, **cell),
-            "#.3g" if measure == "loss_variance" else ".3f",
-        )
+    splits, measures = distinct(fairness, "split"), distinct(fairness, "measure")
+    for split, measure, cell in product(splits, measures, results.cells(task)):
+        runs = where(fairness, split=split, measure=measure, **cell)
+        style = "#.3g" if measure == "loss_variance" else ".3f"
         row: Row = {"split": split, "measure": metric_label(measure), **cell_keys(cell)}
         row["value"] = average(values_of(runs), style)
         row["interval"] = interval(runs["low"].mean(), runs["high"].mean(), style)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from rich.cells import cell_len
 
-from dpsweep.files import atomic
+from dpsweep.files import write_text
 from dpsweep.report.formats import write_csv
 from dpsweep.report.labels import capitalised
 from dpsweep.report.tables.cells import Cell
@@ -55,9 +55,8 @@ class Table:
 
     def write(self, folder: Path) -> None:
         write_csv(self.numbers(), folder / f"{self.name}.csv")
-        for suffix, text in (("md", self.markdown()), ("tex", self.latex())):
-            with atomic(folder / f"{self.name}.{suffix}") as temporary:
-                temporary.write_text(text, encoding="utf-8", newline="\n")
+        write_text(folder / f"{self.name}.md", self.markdown())
+        write_text(folder / f"{self.name}.tex", self.latex())
 
     def numbers(self) -> pd.DataFrame:
         """Every key stands on every row, and the unrounded numbers have columns of their own."""

@@ -65,11 +65,9 @@ def audit_table(results: Results) -> Table:
     for index, audit in enumerate(audits):
         row: Row = {"task": audit["task"], **cell_keys(audit)}
         row |= {"variant": audit["variant"]} if any(other["variant"] for other in audits) else {}
-        row |= {"claimed epsilon": upper_bound(audit["claimed_epsilon"])}
-        row |= {
-            "lower bound": lower_bound(audit["lower_bound"]),
-            "highest possible": lower_bound(audit["highest_bound"]),
-        }
+        row["claimed epsilon"] = upper_bound(audit["claimed_epsilon"])
+        row["lower bound"] = lower_bound(audit["lower_bound"])
+        row["highest possible"] = lower_bound(audit["highest_bound"])
         row["f-DP bound"] = lower_bound(audit.get("gaussian_lower_bound", math.nan))
         row["highest possible by f-DP"] = lower_bound(audit.get("gaussian_highest_bound", math.nan))
         row["delta"] = number(audit["delta"], "g")
