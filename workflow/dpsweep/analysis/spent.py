@@ -37,9 +37,10 @@ def _run_entries(account: Account, people: People, root: Path) -> Iterator[Entry
             mechanisms = record.guarantee.plan.mechanisms
             entry = account.entry(record.ledger_id, file.parents[1].name, people, mechanisms=mechanisms)
             if (unit := record.guarantee.privacy_unit) != account.unit.split()[0]:
-                entry.unit = unit
+                entry = entry.model_copy(update={"unit": unit})
             if (trained_on := provenance.inputs["data"]["train"]) != prepared:
-                entry.rows = trained_on  # Other rows than today's, so no test set is known to be apart from them.
+                # These are other rows than today's, so no test set is known to be apart from them.
+                entry = entry.model_copy(update={"rows": trained_on})
             yield entry
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from dpsweep.errors import UserError
+from dpsweep.files import once_per_version
 from dpsweep.privacy.filter import Filter
 from dpsweep.privacy.mechanisms.base import Mechanism
 from dpsweep.privacy.mechanisms.mean import mean_mechanism
@@ -49,7 +50,7 @@ class Cap(BaseModel):
     replaces: list[str] = []
 
 
-class Entry(BaseModel):
+class Entry(BaseModel, frozen=True):
     """One of: the `mechanisms` of a run or of its `scores`; something that has `left`; a `cap`; the user's word that
     the rows marked `strangers` are other people's; or the note that the run whose id it `voids` left nothing behind.
 
@@ -104,14 +105,17 @@ class Entry(BaseModel):
         )
 
 
+@once_per_version
+def _read_entry(file: Path) -> Entry:
+    try:
+        return Entry.model_validate_json(file.read_bytes())
+    except (ValidationError, KeyError, TypeError):
+        raise UserError(
+            f"The ledger entry {file} is damaged, or from a newer dpsweep. Restore it, or upgrade."
+        ) from None
+
+
 def read_entries(folder: Path) -> list[Entry]:
-    entries = []
-    for file in sorted(folder.iterdir()) if folder.exists() else ():
-        try:
-            if file.suffix == ".json" and not file.name.startswith("."):
-                entries.append(Entry.model_validate_json(file.read_bytes()))
-        except (ValidationError, KeyError, TypeError):
-            raise UserError(
-                f"The ledger entry {file} is damaged, or from a newer dpsweep. Restore it, or upgrade."
-            ) from None
-    return entries
+    """The folder is listed anew each time, since other processes add to it. Only new or changed files are read."""
+    names = sorted(file.name for file in folder.iterdir()) if folder.exists() else ()
+    return [_read_entry(folder / name) for name in names if name.endswith(".json") and not name.startswith(".")]

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from dpsweep.errors import UserError
-from dpsweep.files import atomic, hash_value, read_json, write_json
+from dpsweep.files import atomic, hash_value, once_per_version, read_json, write_json
 from dpsweep.lease import lease
 from dpsweep.privacy.entries import Cap, Entry, read_entries
 from dpsweep.privacy.overlap import People, overlap, rows_mark
@@ -52,6 +52,14 @@ def on_the_same_people(start: Entry, entries: Iterable[Entry], by_ids: bool = Tr
 def scored_before(entries: Iterable[Entry], run: str, test_rows: str) -> Entry | None:
     scored = (entry for entry in entries if entry.scores and (entry.scores.run, entry.rows) == (run, test_rows))
     return next(scored, None)
+
+
+@once_per_version
+def _read_hashes(file: Path) -> np.ndarray:
+    try:
+        return np.load(file)
+    except (ValueError, EOFError):
+        raise UserError(f"{file} in the ledger is damaged. Restore it.") from None
 
 
 def _write(folder: Path, entry: Entry) -> None:
@@ -115,10 +123,9 @@ class Account(BaseModel):
 
         @cache
         def hashes(mark: str) -> np.ndarray:
-            try:
-                return np.load(file) if (file := self._hashes_file(mark, kind)).exists() else at_hand[mark].hashes(kind)
-            except (ValueError, EOFError):
-                raise UserError(f"{file} in the ledger is damaged. Restore it.") from None
+            return (
+                _read_hashes(file) if (file := self._hashes_file(mark, kind)).exists() else at_hand[mark].hashes(kind)
+            )
 
         others = {mark for entry in entries for mark in entry.marks} - set(people.marks)
         others = {mark for mark in others if mark in at_hand or self._hashes_file(mark, kind).exists()}
