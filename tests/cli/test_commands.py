@@ -9,6 +9,7 @@ import pytest
 import transformers
 
 from dpsweep.cli.main import main
+from support.notes import private_study
 from support.studies import POS, run_here, write_study
 
 MECHANISM = "privacy --examples 100000 --batch-size 1000 --steps 1000 --delta 1e-5"
@@ -87,6 +88,13 @@ def test_plan_shows_runs_noise_and_reasons_and_writes_nothing(cli, tmp_path, mod
     assert "2 runs in 1 cells" in printed
     assert all(part in printed for part in ("noise multiplier", "new", "by a short trial", "Disk still needed"))
     assert not (tmp_path / "results").exists()
+
+
+def test_plan_opens_with_a_total_unless_the_runs_are_seeded_and_their_data_public(cli, tmp_path, model):
+    public = cli("plan", write_study(tmp_path, model, compute={"replicas": 2}), "--no-trial")
+    assert public.startswith("tiny: 1 runs") and "with GPUs take one each." in public
+    own = cli("plan", private_study(tmp_path, model, privacy={"randomness": "seeded"}), "--no-trial")
+    assert own.startswith("Total for 'notes', if its seeded noise were secret")
 
 
 @pytest.mark.parametrize("command", ["plan", "run"])

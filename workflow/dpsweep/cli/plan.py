@@ -43,7 +43,7 @@ def show_plan(name: str, data_dir: Path | None, trial: bool, retrain: bool = Fal
         print(total, end="\n\n")
     print(f"{graph.study.name}: {runs.total():,} runs in {len(graph.cells):,} cells, written to {graph.root}")
     if (replicas := graph.study.compute.replicas) > 1:
-        print(f"Each run trains as {replicas} replicas, which on a machine with GPUs take one planned.")
+        print(f"Each run trains as {replicas} replicas, which on a machine with GPUs take one each.")
     print_table("Runs", ["task", "model", "strategy", "runs"], ([*keys, count] for keys, count in runs.items()))
     header = ["task", "budget", "records", "steps", "noise multiplier", "epsilon spent", "delta"]
     print_table("Privacy of one run", header, map(_budget_row, preflight.planned))

@@ -153,6 +153,8 @@ class Preflight:
                 self.note(f"In task '{name}', {account.over_words(after)}")
             self.note(account.question_about_ids(people[setup], missing))
         others = [setup for setup in self._guarantees if setup.plans and setup not in people and self.rehearse]
+        # Seeded runs on the catalog's public data have nobody to protect.
+        others = [setup for setup in others if setup.own_data or setup.privacy.randomness == "secret"]
         for name, setups in groupby(others, lambda setup: setup.task.name):
             self.totals[self._own_total(name, list(setups))] = None
 
