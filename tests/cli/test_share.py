@@ -141,7 +141,7 @@ def test_no_shared_file_holds_text_provenance_or_what_is_small(tmp_path, capsys)
     assert "Total for &lt;all&gt;" in html
     assert "Epsilon does not cover these aggregates" in said and "Provenance" not in html
     verdicts = claims_table(Results(tmp_path / "out/tables")).numbers()["verdict"].tolist()
-    assert verdicts[1:] == ["withheld"] * 4
+    assert verdicts == ["withheld"] * 4
     again = suppressed_tables(Results(tmp_path / "out/tables"), 10)["scores"]
     assert again["value"].tolist() == pytest.approx(read_csv(tmp_path / "out/tables/scores.csv")["value"].tolist())
 

@@ -127,13 +127,13 @@ def test_the_interval_of_a_collapse_is_students(tmp_path):
     assert effect[1:] == pytest.approx(stats.ttest_1samp(0.05 - shares, 0).confidence_interval())
 
 
-def test_a_claim_that_the_study_cannot_test_says_what_it_needs(tmp_path):
+def test_a_claim_that_the_study_cannot_test_has_no_row_and_says_what_it_needs(tmp_path):
     write_json(tmp_path / "study.json", {"paper": "senge2022"})
     results_with(tmp_path, {}, train_counts=(500, 600))
     edit(tmp_path, "summary", lambda rows: rows.query("metric != 'entity_f1'"))
     table = claims_table(Results(tmp_path))
-    assert table.numbers()["verdict"].tolist() == ["too few runs", "does not hold", *["too few runs"] * 3]
-    assert "This needs two strategies" in table.text() and "at least 3 times its rarest" in table.text()
+    assert table.numbers()["verdict"].tolist() == ["does not hold"]
+    assert "since it needs two strategies" in table.text() and "at least 3 times its rarest" in table.text()
 
 
 def described(name):

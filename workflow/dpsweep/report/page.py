@@ -98,7 +98,7 @@ class Page:
     def verdicts(self) -> dict[str, Counter[str]]:
         """Count how often each claim got each verdict."""
         counts: dict[str, Counter[str]] = {}
-        for row in self._tables["claims"].rows:
+        for row in self._tables["claims"].rows if "claims" in self._tables else ():
             counts.setdefault(str(row["claim"]), Counter())[str(row["verdict"])] += 1
         return counts
 

@@ -1,5 +1,6 @@
 """What is known of a paper, and the one rule by which all claims are judged."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -41,9 +42,10 @@ class Claim:
     counts_classes: bool = False
 
     def findings(self, results: Results) -> list[Finding]:
+        """Leave out the parts of the study that lack what the claim `needs`, and so have no effect to judge."""
         if self.counts_classes and results.shared:  # A shared copy lacks those counts.
             return [Finding({}, "", withheld=True)]
-        return list(self.check(results)) or [Finding({}, "")]
+        return [finding for finding in self.check(results) if not math.isnan(finding.effect.value)]
 
     def verdict(self, finding: Finding) -> str:
         if finding.withheld:

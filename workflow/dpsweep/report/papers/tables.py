@@ -1,13 +1,12 @@
 """A paper's claims as this study bears them out, and its figures beside ours."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
 from dpsweep.report.labels import budget_label, file_name, setting_label
 from dpsweep.report.notes import notes_of
 from dpsweep.report.papers import rust2023, senge2022
-from dpsweep.report.papers.paper import FAILS, HOLDS, MIN_RUNS, TOO_FEW, Claim, Paper, our_settings
+from dpsweep.report.papers.paper import FAILS, HOLDS, MIN_RUNS, TOO_FEW, Claim, Finding, Paper, our_settings
 from dpsweep.report.results import Results, distinct, values_of, where
 from dpsweep.report.tables.cells import SPREAD, Cell, average, interval, number
 from dpsweep.report.tables.layout import Row, Table
@@ -31,21 +30,22 @@ def paper_of(results: Results) -> Paper | None:
 def claims_table(results: Results) -> Table:
     if (paper := paper_of(results)) is None:
         return Table("claims", "", [])
-    rows = [row for claim in paper.claims for row in _claim_rows(results, claim)]
+    rows, explained = list[Row](), []
+    for claim in paper.claims:
+        rows += (own := [_claim_row(claim, finding) for finding in claim.findings(results)])
+        said = f"the effect is {claim.effect}" if own else f"not checked, since it needs {claim.needs}"
+        explained.append(f"{claim.name}: {said}.")
     highlights = {i: {HOLDS: "good", FAILS: "bad"}.get(str(row["verdict"]), "") for i, row in enumerate(rows)}
-    effects = [f"{claim.name}: the effect is {claim.effect}." for claim in paper.claims]
-    notes = [_RULE, *effects, *notes_of(results).general(*results.tasks)]
+    notes = [_RULE, *explained, *notes_of(results).general(*results.tasks)]
     title = f"The claims of {paper.citation}, checked on this study's runs"
     return Table("claims", title, rows, ["claim", *_PLACE, "compared"], notes, highlights)
 
 
-def _claim_rows(results: Results, claim: Claim) -> Iterator[Row]:
-    for finding in claim.findings(results):
-        value, low, high = finding.effect
-        lacking = [f"This needs {claim.needs}."] if math.isnan(value) and not finding.withheld else []
-        row: Row = {"claim": claim.name, **{key: finding.place.get(key, "all") for key in _PLACE}}
-        row |= {"compared": finding.compared, "effect": number(value, claim.style).noted(lacking)}
-        yield row | {"95% interval": interval(low, high, claim.style), "verdict": claim.verdict(finding)}
+def _claim_row(claim: Claim, finding: Finding) -> Row:
+    value, low, high = finding.effect
+    row: Row = {"claim": claim.name, **{key: finding.place.get(key, "all") for key in _PLACE}}
+    row |= {"compared": finding.compared, "effect": number(value, claim.style)}
+    return row | {"95% interval": interval(low, high, claim.style), "verdict": claim.verdict(finding)}
 
 
 def published_tables(results: Results) -> Iterator[Table]:
