@@ -1,6 +1,7 @@
 """The report says in words when a model is poor, and stays quiet when it is not."""
 
 import math
+import re
 
 import pandas as pd
 import pytest
@@ -93,6 +94,7 @@ def test_one_seed_shows_its_bootstrap_interval(tmp_path):
 
 def test_a_latex_table_has_its_title_on_top_and_headings_in_words(tmp_path):
     write_tables(write_study(tmp_path))
-    _, title, table = (tmp_path / "cost-pos.tex").read_text().split("begin{tabular}")
-    assert "best test score for each budget" in title
+    title, table, notes = re.split(r"\\(?:begin|end){tabular}", (tmp_path / "cost-pos.tex").read_text())
+    assert "best test score for each budget" in title and "Each row is the model" in notes
+    assert re.findall(r"\\\w+(?:rule|line)", table) == [r"\toprule", r"\midrule", r"\bottomrule"]
     assert all(heading in table for heading in ("Accuracy", "Macro F1", "Cost")) and "_f1" not in table

@@ -181,10 +181,11 @@ def test_markdown_keeps_text_as_text(study):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_latex_compiles_without_packages(study, tmp_path):
+@pytest.mark.parametrize("packages", ["", r"\usepackage{booktabs}"], ids=["plain", "booktabs"])
+def test_latex_compiles_with_booktabs_and_without_packages(study, tmp_path, packages):
     inputs = (rf"\begin{{table}}\input{{{path.as_posix()}}}\end{{table}}\clearpage" for path in study.rglob("*.tex"))
     (tmp_path / "all.tex").write_text(
-        "\n".join([r"\documentclass{article}\begin{document}", *inputs, r"\end{document}"])
+        "\n".join([r"\documentclass{article}", packages, r"\begin{document}", *inputs, r"\end{document}"])
     )
     command = ["pdflatex", "-draftmode", "-halt-on-error", "-interaction=nonstopmode", "all.tex"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")

@@ -36,6 +36,9 @@ _LATEX = {
     "ε": r"$\varepsilon$",
     "δ": r"$\delta$",
 }
+_RULES_WITHOUT_BOOKTABS = (
+    "".join(rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom")) + "%"
+)
 
 
 @dataclass
@@ -79,20 +82,20 @@ class Table:
         return "\n\n".join([f"**{markdown_text(title)}**", body, *map(markdown_text, notes)]) + "\n"
 
     def latex(self) -> str:
-        """It is a box with no float and no packages, so that it fits in any table environment."""
+        """It is one box with no float, so that it fits in any table environment, and its notes scale with it."""
         title, grid, right, notes = self.arrange()
         grid[0] = [heading if heading in self.verbatim else capitalised(heading) for heading in grid[0]]
+        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in grid)
         lines = [
-            r"\begin{tabular}{@{}l@{}}",
+            r"\shortstack[l]{%",
             rf"\parbox[b]{{0.9\linewidth}}{{\bfseries\strut {_latex(title)}\strut}} \\",
+            _RULES_WITHOUT_BOOKTABS,
+            *(rf"\begin{{tabular}}{{{''.join('r' if r else 'l' for r in right)}}}", r"\toprule", header, r"\midrule"),
+            *rows,
+            *(r"\bottomrule", r"\end{tabular}%"),
+            *(rf"\\ \parbox[t]{{0.9\linewidth}}{{\footnotesize\strut {_latex(note)}\strut}}%" for note in notes),
         ]
-        lines += [rf"\begin{{tabular}}{{{''.join('r' if r else 'l' for r in right)}}}", r"\hline"]
-        for index, row in enumerate(grid):
-            lines.append(" & ".join(map(_latex, row)) + (r" \\" if index else r" \\ \hline"))
-        lines += [r"\hline", r"\end{tabular} \\"]
-        for note in notes:
-            lines.append(rf"\parbox[t]{{0.9\linewidth}}{{\footnotesize\strut {_latex(note)}\strut}} \\")
-        return "\n".join([*lines, r"\end{tabular}%", ""])
+        return "\n".join([*lines, "}%", ""])
 
     def text(self) -> str:
         title, grid, right, notes = self.arrange()
