@@ -25,9 +25,9 @@ def new_user(tmp_path, monkeypatch):
     monkeypatch.setenv("DPSWEEP_LEDGER_DIR", str(tmp_path / "ledger"))
 
 
-def shorten(study):
+def shorten(study, **more):
     stated = yaml.safe_load(Path(study).read_text()) | {"seeds": [1], "epsilons": [3, "inf"], "references": False}
-    Path(study).write_text(yaml.safe_dump(stated | {"training": stated["training"] | {"steps": 2}}))
+    Path(study).write_text(yaml.safe_dump(stated | more | {"training": stated["training"] | {"steps": 2}}))
 
 
 def test_the_tutorial_ends_with_two_releases_and_their_total(model):
@@ -43,7 +43,7 @@ def test_the_tutorial_ends_with_two_releases_and_their_total(model):
         assert bool(done.returncode) == line.endswith("# Refused."), done.stdout + done.stderr
         said[line] = done.stdout + done.stderr
         if " init " in line:
-            shorten(line.split()[2].replace(".csv", ".yaml"))
+            shorten(line.split()[2].replace(".csv", ".yaml"), compute={"threads": 1})  # The notebook has all threads.
     (refusal,) = (text for line, text in said.items() if line.endswith("# Refused."))
     assert "dpsweep ledger next-month.yaml --raise-cap 4.43" in refusal and "--other-people" in refusal
     assert not list(Path("results").glob("next-month*")) and len(pd.read_csv("labelled.csv")) == 500

@@ -72,7 +72,7 @@ def test_dates_comments_key_order_and_number_spelling_rerun_nothing(folder, edit
     study.write_text(
         "# A comment\n" + study.read_text().replace("name: tiny\n", "").replace("0.01", "1e-2") + "name: tiny\n"
     )
-    study.write_text(study.read_text() + "compute: {threads: 3, micro_batch_tokens: 99}\n")
+    study.write_text(study.read_text().replace("threads: 1", "threads: 3\n  micro_batch_tokens: 99"))
     edit_code("training/trainer.py", "\nclass ", "\n# A comment\nclass ")
     edit_code("cli/run.py")
     assert pending(study) == {"figures": "new", PAGE: "new"}

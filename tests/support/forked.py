@@ -1,5 +1,6 @@
 """Snakemake itself, with its jobs forked from this process, so that none has to import torch again."""
 
+import gc
 import importlib
 import multiprocessing
 import os
@@ -7,14 +8,17 @@ import shlex
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
 import snakemake.cli
 
 from dpsweep.engine import starter, worker
+from dpsweep.engine.execute import _versions
 from dpsweep.planning.graph import Graph
 from dpsweep.provenance import Provenance
+from dpsweep.stages.stage import all_stages
 from dpsweep.study.load import load_study, workflow_root
 
 SNAKEFILE = workflow_root() / "Snakefile"
@@ -32,6 +36,7 @@ def _start_job(command, **options):
 def _snakemake(folder, arguments):
     os.chdir(folder)
     os.setpgid(0, 0)
+    gc.freeze()  # Else the collector would copy every page of the parent.
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     sys.stdout = sys.stderr = Path("snakemake.log").open("w", buffering=1)  # noqa: SIM115
     sys.modules["snakemake.shell"].sp = SimpleNamespace(**vars(subprocess) | {"Popen": _start_job})
@@ -39,9 +44,21 @@ def _snakemake(folder, arguments):
     snakemake.cli.main(["--cores", "1", "--scheduler", "greedy", *map(str, arguments)])
 
 
+@cache
+def _load_before_forking():
+    """Else each launch would take seconds to load Snakemake's plug-ins, and each job its libraries."""
+    snakemake.cli.get_argument_parser()
+    modules = ["smart_open", "dpsweep.pipeline.launch", "scipy.stats"]
+    for stage in all_stages().values():
+        modules += [f"dpsweep.{stage.function.partition(':')[0]}", *stage.imports]
+    for module in modules:
+        importlib.import_module(module)
+    _versions()
+
+
 def start_snakemake(folder, *arguments):
     """In a process group of its own. What it prints goes to snakemake.log."""
-    importlib.import_module("dpsweep.training.train")
+    _load_before_forking()
     (process := FORK.Process(target=_snakemake, args=(folder, arguments))).start()
     return process
 

@@ -60,9 +60,11 @@ def write_study(folder, model, **settings):
         "references": False,
         "training": {"steps": 4, "batch_size": 6, "lstm_size": 4},
         "privacy": {"accountant": "rdp", "randomness": "seeded"},
+        # Jobs with more threads are forked from a second process, which takes seconds to import torch again.
+        "compute": {"threads": 1},
     }
     for key, value in settings.items():
-        study[key] = study[key] | value if key in ("training", "privacy") else value
+        study[key] = study[key] | value if key in ("training", "privacy", "compute") else value
     (folder / "study.yaml").write_text(yaml.safe_dump(study, allow_unicode=True), encoding="utf-8")
     return folder / "study.yaml"
 
