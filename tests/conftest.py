@@ -6,7 +6,7 @@ import pytest
 
 # Set before torch or the Hub client is imported, and passed on to the jobs that tests start.
 os.environ |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
-gc.set_threshold(100_000)  # The libraries' millions of objects all stay, and each full collection walks them.
+gc.set_threshold(100_000)  # Each full collection walks the libraries' millions of objects, so let them be rare.
 
 
 @pytest.fixture(scope="session")
@@ -34,7 +34,3 @@ def model(tmp_path_factory):
 def pytest_collection_modifyitems(items):
     """The longest tests start first, so that none is left running alone at the end."""
     items.sort(key=lambda item: item.path.name != "test_snakemake.py")
-
-
-def pytest_collection_finish():
-    gc.freeze()

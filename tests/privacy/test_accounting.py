@@ -26,7 +26,7 @@ def test_noise_multipliers_match_the_reference(shared, accountant, column, toler
         assert 0.99 * epsilon <= epsilon_spent(noise, *mechanism) <= epsilon
 
 
-@pytest.mark.filterwarnings("ignore:Optimal order")
+@pytest.mark.filterwarnings("ignore:Optimal order", "ignore:divide by zero")
 @pytest.mark.parametrize("seed", range(4))
 def test_searching_the_orders_gives_the_digits_of_opacuss_accountants(seed):
     chance, rdp, prv = np.random.default_rng(seed), RDPAccountant(), PRVAccountant()

@@ -1,6 +1,5 @@
 """The `dpsweep` command. Each command imports what it needs, so that `--help` answers at once."""
 
-import atexit
 import gc
 import sys
 from pathlib import Path
@@ -214,8 +213,6 @@ def main() -> None:
         app()
     except (UserError, OSError) as error:
         sys.exit(f"Error: {explain(error)}")
-    finally:
-        atexit.register(gc.freeze)  # Else Python would go through all those objects several times as it ends.
 
 
 if __name__ == "__main__":
