@@ -28,7 +28,7 @@ _LATEX = {
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
     "–": "--",
-    "†": r"\dag{}",
+    "†": r"$\dagger$",
     "±": r"$\pm$",
     "×": r"$\times$",
     "≤": r"$\leq$",
