@@ -24,7 +24,7 @@ Location = str | Path
 
 
 class Results:
-    """The tables in a results folder, or in a copy that `dpsweep share` made."""
+    """This reads the tables in a results folder, or in a copy that `dpsweep share` made."""
 
     def __init__(self, folder: Location) -> None:
         self.folder = Path(folder).expanduser().resolve()
@@ -37,7 +37,7 @@ class Results:
         return sorted(file.relative_to(tables).with_suffix("").as_posix() for file in tables.rglob("*.csv"))
 
     def table(self, name: str) -> pd.DataFrame:
-        """Such as `summary`, `scores` or `runs`. Labels and names stay text, whatever they look like."""
+        """Read one, such as `summary`, `scores` or `runs`. Labels and names stay text, whatever they look like."""
         if name not in self.names:
             raise UserError(f"{self.folder} has no table '{name}'. {suggest(name, self.names)}")
         return read_table(self.folder / "tables" / f"{name}.csv")
@@ -82,7 +82,7 @@ def _command(name: str, *arguments: object, start: Path | None = None, **options
 
 
 class Study:
-    """A study file, a shipped study by its name, or a dictionary with a study file's keys.
+    """It is made from a study file, a shipped study by its name, or a dictionary with a study file's keys.
 
     Its results, and the file that a dictionary is written to, go under the folder that is current now.
     """
@@ -100,12 +100,12 @@ class Study:
         self.command("plan", *options)
 
     def run(self, *options: str) -> Results:
-        """As `dpsweep run` with these options, such as `"--cores", "4"`. Only what is out of date runs."""
+        """Do what `dpsweep run` does with these options, such as `"--cores", "4"`. Only what is out of date runs."""
         self.command("run", *options)
         return self.results()
 
     def results(self) -> Results:
-        """Those of the last finished launch."""
+        """Open the results of the last finished launch."""
         return Results(self._start / "results" / slug(self.name))
 
     def __repr__(self) -> str:
@@ -203,7 +203,7 @@ def export(run: Location, folder: Location, allow_unprotected: bool = False) -> 
 
 
 def predict(model: Location, data: Any, columns: dict[str, str] | None = None) -> pd.DataFrame:
-    """The rows of a path or a frame, each with its `prediction`. A DataFrame keeps its index.
+    """Give the rows of a path or a frame, each with its `prediction`. A DataFrame keeps its index.
 
     `model` is a release, an export or a run. If the rows have labels, `attrs["scores"]` holds the exact scores.
     """

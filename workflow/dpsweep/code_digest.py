@@ -48,7 +48,7 @@ def _is_text(node: ast.AST) -> bool:
 
 @dataclass
 class _Reading:
-    """One pass over some code. `named` collects the full names that it uses outside its messages."""
+    """This is one pass over some code. `named` collects the full names that it uses outside its messages."""
 
     module: "_Module"
     named: set[str] = field(default_factory=set)

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 
 class UserError(Exception):
-    """Bad input. The message names the file, line or key, and the fix."""
+    """The input is bad. The message names the file, line or key, and the fix."""
 
 
 def suggest(wrong: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the nearest valid name, or all of them when none is near."""
+    """Give a sentence that offers the nearest valid name, or all of them when none is near."""
     names = {name.lower(): name for name in valid}
     nearest = difflib.get_close_matches(wrong.lower(), names, n=1)
     if nearest:
@@ -18,7 +18,7 @@ def suggest(wrong: str, valid: Iterable[str]) -> str:
 
 
 def explain(error: Exception) -> str:
-    """The cause of a failure, for the terminal."""
+    """Give the cause of a failure, for the terminal."""
     if isinstance(error, UserError):
         return str(error)
     if any(sign in str(error) for sign in ("No space left", "Disk quota exceeded")):  # Libraries wrap the OSError.

@@ -87,7 +87,7 @@ def sealed(path: Path) -> Iterator[Path]:
 
 
 def is_intact(path: Path) -> bool:
-    """Whether the file is there, and as `sealed` wrote it."""
+    """Say whether the file is there, and as `sealed` wrote it."""
     return path.exists() and _seal(path, hash_file(path)).exists()
 
 
@@ -120,5 +120,5 @@ hash_once = once_per_version(hash_file)
 
 
 def hash_value(value: Any) -> str:
-    """A short digest of a JSON value, whatever the order of its keys."""
+    """Give a short digest of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

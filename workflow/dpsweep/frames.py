@@ -18,12 +18,12 @@ _FROM_A_DICTIONARY = "# Written from a dictionary, which overwrites it. Remove t
 
 
 def is_frame(data: object) -> bool:
-    """A DataFrame, or a `Dataset` of the datasets library."""
+    """Say whether it is a DataFrame, or a `Dataset` of the datasets library."""
     return hasattr(data, "to_parquet")
 
 
 def stored_frame(data: Any, name: str, folder: Path) -> Path:
-    """An owner-only Parquet file that is named after its content, so that none is ever overwritten."""
+    """Write an owner-only Parquet file that is named after its content, so that none is ever overwritten."""
     if isinstance(data, Mapping):
         raise UserError(f"The data has several parts ({', '.join(map(str, data))}). Give one of them.")
     if not is_frame(data):
@@ -46,7 +46,7 @@ def stored_frame(data: Any, name: str, folder: Path) -> Path:
 
 
 def stored_study(stated: Mapping[str, Any], folder: Path) -> Path:
-    """`<name>.yaml` in `folder`. A frame may stand wherever a data file may."""
+    """Write `<name>.yaml` in `folder`. A frame may stand wherever a data file may."""
     if not (name := stated.get("name")):
         raise UserError("The study has no 'name'. Add that key.")
     file = folder / f"{slug(str(name))}.yaml"

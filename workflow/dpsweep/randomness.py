@@ -19,7 +19,7 @@ _ZEROS = memoryview(bytes(2**18))
 
 @dataclass(frozen=True)
 class Randomness:
-    """From a seed, through generators that are quick and whose streams stay as they are."""
+    """It comes from a seed, through generators that are quick and whose streams stay as they are."""
 
     key: bytes = field(repr=False)
 
@@ -37,14 +37,14 @@ class Randomness:
         return np.frombuffer(hashlib.shake_256(self.key + name).digest(8 * count), dtype="<u8")
 
     def generator(self, *stream: str | int) -> np.random.Generator:
-        """Not cryptographic, whatever the key. Nothing that a guarantee rests on may come from it."""
+        """It is not cryptographic, whatever the key. Nothing that a guarantee rests on may come from it."""
         return np.random.Generator(np.random.SFC64(np.random.SeedSequence(self.words(4, *stream), pool_size=8)))
 
     def bits(self, *stream: str | int) -> Bits:
         return self.generator(*stream).bit_generator.random_raw
 
     def uniform(self, count: int, *stream: str | int) -> np.ndarray:
-        """Multiples of 2^-53 in [0, 1)."""
+        """Draw multiples of 2^-53 in [0, 1)."""
         return (self.bits(*stream)(count) >> 11) * 2.0**-53
 
 
@@ -80,5 +80,5 @@ class ChaChaRandomness(SecretRandomness):
         return draw
 
     def keys(self, purpose: str, step: int, indices: Iterable[int]) -> np.ndarray:
-        """[indices, 8]: the keys of these streams, for the kernels of `privacy/cipher.py`."""
+        """Give the keys of these streams as [indices, 8], for the kernels of `privacy/cipher.py`."""
         return np.stack([self.words(4, purpose, step, index) for index in indices]).view("<u4")

@@ -33,7 +33,7 @@ class AddedMetric:
 
 @dataclass
 class Plugin:
-    """What the user's module at `path` registers."""
+    """This holds what the user's module at `path` registers."""
 
     path: Path
     digest: str
@@ -145,7 +145,10 @@ def _run_module(plugin: Plugin) -> None:
 
 
 def load_plugins(paths: Sequence[Path]) -> list[Plugin]:
-    """Each runs once for each of its versions. What it registers then outranks what others did under that name."""
+    """Each module runs once for each of its versions.
+
+    What it registers then outranks what others did under that name.
+    """
     for path in paths:
         if path not in _plugins or _plugins[path].digest != hash_file(path):
             _run_module(plugin := Plugin(path, hash_file(path)))
@@ -157,5 +160,5 @@ def load_plugins(paths: Sequence[Path]) -> list[Plugin]:
 
 
 def loaded_plugins() -> list[Plugin]:
-    """Those of the last call to `load_plugins`."""
+    """Give those of the last call to `load_plugins`."""
     return _latest.copy()

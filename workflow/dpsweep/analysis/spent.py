@@ -26,7 +26,7 @@ def _written_entries(root: Path) -> Iterator[Entry]:
 
 
 def _run_entries(account: Account, people: People, root: Path) -> Iterator[Entry]:
-    """Of the secret runs on this task, also those that the study no longer lists."""
+    """Yield the entries of the secret runs on this task, also those that the study no longer lists."""
     train, prepared = "/".join(people.prepared.parts[-3:]), Provenance.checked(people.prepared).result
     for file in sorted(root.glob(f"runs/*/train/{RECORD}")):
         provenance = Provenance.read(file.parent)
@@ -45,7 +45,7 @@ def _run_entries(account: Account, people: People, root: Path) -> Iterator[Entry
 
 
 def unentered(account: Account, people: People, root: Path) -> list[Entry]:
-    """The entries on these people that results in or beside `root` show, and that the ledger lacks.
+    """Give the entries on these people that results in or beside `root` show, and that the ledger lacks.
 
     Rows that an entry names and that those results still hold get their hashes kept on the way.
     """

@@ -60,7 +60,7 @@ _GUARANTEE = [
 
 
 class Subject(BaseModel):
-    """A task with a model. `epsilons` holds each run's budget, or None for one given as noise.
+    """This is a task with a model. `epsilons` holds each run's budget, or None for one given as noise.
 
     `public` names the data that shaped the weights without protection. `limit_by` is set where the training rows are
     a sample of a user's own. `person` is the group column, as the user wrote it.
@@ -84,7 +84,7 @@ def _group_epsilon(mechanisms: tuple[Mechanism, ...], delta: float, size: int) -
 
 
 def _accounted(guarantee: Guarantee, group_size: int | None) -> dict[str, Any]:
-    """The fields of `Protection` that an accountant gives."""
+    """Give the fields of `Protection` that an accountant gives."""
     mechanisms, delta, accountant = guarantee.plan.mechanisms, guarantee.plan.delta, guarantee.filter
     if accountant is None:
         bounds = {
@@ -140,7 +140,7 @@ class _Trained:
 
     @cached_property
     def group_size(self) -> int | None:
-        """The most records that hold one group, or one example's translations."""
+        """Give the most records that hold one group, or one example's translations."""
         split = Split.load(load_task(self.subject.kind, self.train), self.train)
         examples = split.examples.assign(record=split.records(str(self.subject.privacy.unit)))
         sizes = [examples.groupby(key)["record"].nunique().max() for key in ("group", "translation")]

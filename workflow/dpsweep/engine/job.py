@@ -20,7 +20,7 @@ FINISHED = ".finished.json"
 
 @dataclass(kw_only=True)
 class Traits:
-    """What a stage says of its jobs, so that the engine need not know it by name."""
+    """This is what a stage says of its jobs, so that the engine need not know it by name."""
 
     # Its result is a run.
     trains: bool = False

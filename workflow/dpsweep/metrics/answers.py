@@ -20,18 +20,18 @@ _KEPT_BY_SQUAD = re.compile("[\u0080-\u00ff\u2000-\u206f]")
 
 
 def exact_match(prediction: str, answers: Sequence[str]) -> float:
-    """1 if the prediction equals any answer once normalised. No answers means unanswerable."""
+    """Give 1 if the prediction equals any answer once normalised. No answers means unanswerable."""
     return float(_tokens(prediction) in _gold_tokens(answers))
 
 
 def token_f1(prediction: str, answers: Sequence[str]) -> float:
-    """The best F1 between the prediction's tokens and one answer's. No answers means unanswerable."""
+    """Give the best F1 between the prediction's tokens and one answer's. No answers means unanswerable."""
     predicted = _tokens(prediction)
     return max(_overlap(predicted, gold) for gold in _gold_tokens(answers))
 
 
 def split_words(text: str) -> list[str]:
-    """In lower case, without punctuation. In a script without spaces, each character is a word."""
+    """Give the words in lower case, without punctuation. In a script without spaces, each character is a word."""
     unmarked = "".join(" " if _is_punctuation(character, unspaced=True) else character for character in text.lower())
     return UNSPACED.sub(r" \g<0> ", unmarked).split()
 

@@ -29,5 +29,5 @@ def centred(points: np.ndarray) -> np.ndarray:
 
 
 def rescaled(values: np.ndarray) -> np.ndarray:
-    """Scaled to a largest magnitude of 1, so that fourth powers neither overflow nor vanish."""
+    """Scale the values to a largest magnitude of 1, so that fourth powers neither overflow nor vanish."""
     return values / (np.abs(values).max() or 1.0)

@@ -13,7 +13,7 @@ _CHANCE_OF_ERROR = 0.05
 
 
 def _last_where(holds: Callable[[float], bool], highest: float) -> float:
-    """For what holds from 0 up to some point, and not beyond."""
+    """Find the point up to which something holds, from 0 on."""
     lowest = 0.0
     for _ in range(40):
         middle = (lowest + highest) / 2
@@ -22,7 +22,7 @@ def _last_where(holds: Callable[[float], bool], highest: float) -> float:
 
 
 def audit_p_value(canaries: int, guesses: int, correct: int, epsilon: float, delta: float) -> float:
-    """The chance of guessing this well under (epsilon, delta)-DP (Steinke, Nasr and Jagielski 2023)."""
+    """Give the chance of guessing this well under (epsilon, delta)-DP (Steinke, Nasr and Jagielski 2023)."""
     chance, short = expit(epsilon), np.arange(1, correct + 1)
     tail = scipy.stats.binom.sf(correct - 1, guesses, chance)
     near = (scipy.stats.binom.sf(correct - short - 1, guesses, chance) - tail) / short
@@ -30,12 +30,12 @@ def audit_p_value(canaries: int, guesses: int, correct: int, epsilon: float, del
 
 
 def epsilon_lower_bound(canaries: int, guesses: int, correct: int, delta: float) -> float:
-    """The largest epsilon that the guesses rule out with 95% confidence."""
+    """Give the largest epsilon that the guesses rule out with 95% confidence."""
     return _last_where(lambda bound: audit_p_value(canaries, guesses, correct, bound, delta) < _CHANCE_OF_ERROR, 32.0)
 
 
 def _rules_out_gaussian(canaries: int, guesses: int, correct: int, mu: float) -> bool:
-    """The test of Mahloujifar, Melis and Chaudhuri (arXiv 2410.22235), for mu-Gaussian differential privacy.
+    """Apply the test of Mahloujifar, Melis and Chaudhuri (arXiv 2410.22235), for mu-Gaussian differential privacy.
 
     Suppose that so many right guesses had a chance of 5%. Privacy then forces some chance on one fewer, and so on down.
     `right` and `wrong` are the least chances that a given canary is guessed rightly or wrongly, in the outcomes so far.
@@ -51,7 +51,7 @@ def _rules_out_gaussian(canaries: int, guesses: int, correct: int, mu: float) ->
 
 
 def gaussian_lower_bound(canaries: int, guesses: int, correct: int, delta: float) -> float:
-    """The largest epsilon that the guesses rule out with 95% confidence, if the trade-off curve is a Gaussian's."""
+    """Give the largest epsilon that the guesses rule out with 95% confidence, under a Gaussian trade-off curve."""
     mu = _last_where(lambda mu: _rules_out_gaussian(canaries, guesses, correct, mu), 16.0)
 
     def delta_at(epsilon: float) -> float:  # Dong, Roth and Su 2022
@@ -61,7 +61,7 @@ def gaussian_lower_bound(canaries: int, guesses: int, correct: int, delta: float
 
 
 def stronger(row: Mapping[Any, Any], bound: str) -> float:
-    """The higher of the two tests' `lower_bound` or `highest_bound`. Version 0.1 had only one test."""
+    """Give the higher of the two tests' `lower_bound` or `highest_bound`. Version 0.1 had only one test."""
     return float(np.fmax(row[bound], row.get(f"gaussian_{bound}", math.nan)))
 
 
@@ -70,7 +70,7 @@ def contradicts(row: Mapping[Any, Any]) -> bool:
 
 
 def membership_scores(member_losses: ArrayLike, other_losses: ArrayLike) -> dict[str, float]:
-    """How well a low loss tells training examples from others (Yeom et al. 2018)."""
+    """Score how well a low loss tells training examples from others (Yeom et al. 2018)."""
     members, others = np.asarray(member_losses, dtype=float), np.sort(np.asarray(other_losses, dtype=float))
     ranks = scipy.stats.rankdata(np.concatenate([others, members]))[: len(others)]
     auc = (ranks.mean() - (len(others) + 1) / 2) / len(members)

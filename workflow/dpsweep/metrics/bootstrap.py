@@ -13,7 +13,7 @@ _AT_ONCE = 50
 
 @dataclass(frozen=True)
 class Tally:
-    """A score as the mean, over columns, of summed `numerators` over summed `denominators`. Rows are examples.
+    """A score is the mean, over columns, of summed `numerators` over summed `denominators`. Rows are examples.
 
     Accuracy has one column. Macro F1 has one for each class, and a class that sums to nothing is left out.
     """
@@ -36,7 +36,7 @@ class Tally:
         return cls(counted(2.0 * (gold == predicted), gold), counted(ones, gold) + counted(ones, predicted))
 
     def scores(self, counts: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Of the examples `rows`, for each column of `counts`, which says how often each example is taken."""
+        """Score the examples `rows`, for each column of `counts`, which says how often each example is taken."""
         above, below = (side[rows].T @ counts[rows] for side in (self.numerators, self.denominators))
         ratios = np.divide(above, below, out=np.zeros_like(above), where=below > 0)
         return ratios.sum(0) / np.maximum((below > 0).sum(0), 1)
@@ -52,7 +52,7 @@ def _resamples(units: np.ndarray, resamples: int, seed: int) -> Iterator[np.ndar
 def score_interval(
     runs: Sequence[Tally], languages: Sequence[np.ndarray], units: np.ndarray, resamples: int = 1000, seed: int = 0
 ) -> tuple[float, float]:
-    """The 95% percentile bootstrap interval of the mean score over `runs` and `languages`, which hold rows.
+    """Give the 95% percentile bootstrap interval of the mean score over `runs` and `languages`, which hold rows.
 
     `units` numbers, from 0 without gaps, what is drawn as a whole: an example, a group, or a text's translations.
     """

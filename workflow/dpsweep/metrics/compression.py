@@ -16,12 +16,12 @@ _COSINE_TIE = 1e-13
 
 
 def retrieval_precision(x: ArrayLike, y: ArrayLike, k: int = 1) -> float:
-    """How often a sentence's translation is among its k nearest by cosine; the mean of both directions."""
+    """Measure how often a sentence's translation is among its k nearest by cosine; the mean of both directions."""
     return sum(directed_retrieval(x, y, [k])[k]) / 2
 
 
 def directed_retrieval(x: ArrayLike, y: ArrayLike, ks: Iterable[int]) -> dict[int, tuple[float, float]]:
-    """For each k, precision from x to y and from y to x. Ties earn their expectation in a random order."""
+    """For each k, give the precision from x to y and from y to x. Ties earn their expectation in a random order."""
     x, y = _paired(x, y)
     ks = list(ks)
     if x.shape != y.shape:
@@ -36,7 +36,7 @@ def directed_retrieval(x: ArrayLike, y: ArrayLike, ks: Iterable[int]) -> dict[in
 
 
 def linear_cka(x: ArrayLike, y: ArrayLike) -> float:
-    """|Y'X|^2 / (|X'X| |Y'Y|) in Frobenius norms, on centred columns (Kornblith et al., 2019)."""
+    """Compute |Y'X|^2 / (|X'X| |Y'Y|) in Frobenius norms, on centred columns (Kornblith et al., 2019)."""
     x, y = _paired(x, y)
     if not all_finite(x, y):
         return math.nan
@@ -48,7 +48,7 @@ def linear_cka(x: ArrayLike, y: ArrayLike) -> float:
 
 
 def rsa(x: ArrayLike, y: ArrayLike) -> float:
-    """Spearman's rho between two sets of dissimilarities, each 1 - Spearman's rho over all pairs of rows."""
+    """Compute Spearman's rho between two sets of dissimilarities, each 1 - Spearman's rho over all pairs of rows."""
     x, y = _paired(x, y)
     if len(x) < 3 or not all_finite(x, y) or not (np.ptp(x, axis=1).all() and np.ptp(y, axis=1).all()):
         return math.nan
@@ -57,7 +57,7 @@ def rsa(x: ArrayLike, y: ArrayLike) -> float:
 
 
 def isoscore(points: ArrayLike) -> float:
-    """How evenly the points use their space: 0 on a line, 1 if isotropic (Rudman et al., 2022)."""
+    """Measure how evenly the points use their space: 0 on a line, 1 if isotropic (Rudman et al., 2022)."""
     points = as_matrix(points, "points")
     if not all_finite(points):
         return math.nan
@@ -100,7 +100,7 @@ def _cosine(a: np.ndarray, b: np.ndarray) -> float:
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:
-    """Twice each value's average rank, less their mean: whole numbers, so their products are exact."""
+    """Give twice each value's average rank, less their mean: whole numbers, so their products are exact."""
     order = np.argsort(values)  # Tied values share a rank, so the fast unstable sort will do.
     ordered = values[order]
     edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
@@ -111,7 +111,7 @@ def _centred_ranks(values: np.ndarray) -> np.ndarray:
 
 
 def _pair_similarities(vectors: np.ndarray) -> np.ndarray:
-    """rho * |rho| for each pair of rows: in rho's order, with no square root whose rounding splits ties."""
+    """Give rho * |rho| for each pair of rows: in rho's order, with no square root whose rounding splits ties."""
     ranks = np.stack([_centred_ranks(row) for row in vectors])
     products = ranks @ ranks.T
     squares = np.diag(products).copy()

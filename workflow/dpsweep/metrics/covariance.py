@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 
 class RunningCovariance:
-    """Merges batches by their means and scatter (Chan et al., 1979), which a large offset does not upset."""
+    """It merges batches by their means and scatter (Chan et al., 1979), which a large offset does not upset."""
 
     def __init__(self, dimensions: int) -> None:
         self.count = 0
@@ -38,5 +38,5 @@ class RunningCovariance:
         self.count = total
 
     def covariance(self) -> np.ndarray:
-        """The sample covariance; NaN with fewer than two points."""
+        """Give the sample covariance; NaN with fewer than two points."""
         return self._scatter / (self.count - 1) if self.count > 1 else np.full_like(self._scatter, np.nan)

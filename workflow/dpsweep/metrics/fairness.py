@@ -17,7 +17,7 @@ class Fairness:
 
 @dataclass(frozen=True)
 class _Totals:
-    """One language's sorted units, with the summed weighted loss and the summed weight of each."""
+    """These are one language's sorted units, with the summed weighted loss and the summed weight of each."""
 
     units: np.ndarray
     loss: np.ndarray
@@ -32,7 +32,7 @@ def loss_fairness(
     resamples: int = 1000,
     seed: int = 0,
 ) -> Fairness:
-    """Variance, maximum and range of the languages' weighted mean losses.
+    """Give the variance, maximum and range of the languages' weighted mean losses.
 
     Each mapping has one entry per example of a language. The percentile bootstrap draws units, and a unit
     that several languages share is drawn for all of them at once.
@@ -79,7 +79,10 @@ def _totals(language: str, losses: np.ndarray, weights: np.ndarray, units: np.nd
 
 
 def _linked_languages(totals: list[_Totals]) -> list[list[int]]:
-    """Languages joined by shared units. Each group is resampled apart, so it keeps its sample size."""
+    """Group the languages that are joined by shared units.
+
+    Each group is resampled apart, so it keeps its sample size.
+    """
     units = [set(part.units.tolist()) for part in totals]
     groups: list[list[int]] = []
     for new in range(len(totals)):
@@ -90,7 +93,7 @@ def _linked_languages(totals: list[_Totals]) -> list[list[int]]:
 
 
 def _resampled_means(totals: list[_Totals], resamples: int, random: np.random.Generator) -> np.ndarray:
-    """One row per resample, one column per language; NaN where a resample misses a language."""
+    """Give a row per resample and a column per language, with NaN where a resample misses a language."""
     units = np.unique(np.concatenate([part.units for part in totals]))
     table = np.zeros((2, len(totals), len(units)))
     for row, part in enumerate(totals):

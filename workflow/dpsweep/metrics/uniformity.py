@@ -9,7 +9,7 @@ from dpsweep.metrics.arrays import all_finite, as_square
 
 
 def influence_uniformity(scores: ArrayLike) -> float:
-    """InfU of an n x n TracIn matrix: the mean base-n entropy of its rows' softmax (Rust and Søgaard)."""
+    """Compute InfU of an n x n TracIn matrix: the mean base-n entropy of its rows' softmax (Rust and Søgaard)."""
     scores = as_square(scores, "scores")
     if len(scores) < 2 or not all_finite(scores):
         return math.nan
@@ -21,7 +21,7 @@ def influence_uniformity(scores: ArrayLike) -> float:
 
 
 def cosine_normalised(scores: ArrayLike) -> np.ndarray:
-    """s_ij / sqrt(s_ii s_jj). An example with no self-influence has a row and a column of NaN."""
+    """Give s_ij / sqrt(s_ii s_jj). An example with no self-influence has a row and a column of NaN."""
     scores = as_square(scores, "scores")
     own = np.diag(scores)
     lengths = np.sqrt(np.where(np.isfinite(own) & (own > 0), own, np.nan))
@@ -29,7 +29,7 @@ def cosine_normalised(scores: ArrayLike) -> np.ndarray:
 
 
 def influence_margin(scores: ArrayLike) -> float:
-    """The natural log of the largest influence over the next; NaN unless both are positive."""
+    """Give the natural log of the largest influence over the next; NaN unless both are positive."""
     scores = np.asarray(scores, dtype=np.float64)
     if scores.ndim != 1:
         raise ValueError(f"scores must hold one influence per training example, not shape {scores.shape}")

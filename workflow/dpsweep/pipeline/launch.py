@@ -43,7 +43,7 @@ _CHANGED = Path(".snakemake/dpsweep/settings-data-or-code-changed")
 
 @dataclass
 class _Needs:
-    """The one input function of a rule. `folder` is the rule's own, and is known once all rules are read."""
+    """This is the one input function of a rule. `folder` is the rule's own, and is known once all rules are read."""
 
     launch: "Launch"
     inputs: dict[str, Any]
@@ -58,7 +58,10 @@ class _Needs:
 
 
 class Launch:
-    """One reading of the Snakefile. Only Snakemake's main process decides; its processes on a cluster do as told."""
+    """This is one reading of the Snakefile.
+
+    Only Snakemake's main process decides; its processes on a cluster do as told.
+    """
 
     def __init__(self, config: dict[str, Any], workflow: Any) -> None:
         self._workflow = workflow

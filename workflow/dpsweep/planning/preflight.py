@@ -49,7 +49,7 @@ MADE_HERE = ("prepare", "prepare_corpus", "calibrate")
 
 @dataclass(frozen=True)
 class Planned:
-    """What the runs of a task will do with one budget and variant."""
+    """This says what the runs of a task will do with one budget and variant."""
 
     task: str
     budget: str

@@ -50,7 +50,7 @@ def rdp_epsilon(mechanisms: Sequence[Mechanism], delta: float, orders: Sequence[
 
 
 def _prv_epsilon(mechanisms: Sequence[Mechanism], delta: float) -> float:
-    """The PRV accountant's upper bound (Gopi et al. 2021), on a grid that is as fine as memory allows.
+    """Give the PRV accountant's upper bound (Gopi et al. 2021), on a grid that is as fine as memory allows.
 
     It equals that of Opacus's `PRVAccountant`, which spends most of its time on the grid's width (their Remark 5.6).
     """
@@ -74,13 +74,13 @@ def _prv_epsilon(mechanisms: Sequence[Mechanism], delta: float) -> float:
 def epsilon_spent(
     noise_multiplier: float, sampling_rate: float, steps: int, delta: float, accountant: Accountant
 ) -> float:
-    """An upper bound on epsilon after `steps` Poisson-sampled Gaussian steps."""
+    """Give an upper bound on epsilon after `steps` Poisson-sampled Gaussian steps."""
     return run_epsilon((Mechanism(sampling_rate, noise_multiplier, steps),), delta, accountant) if steps else 0.0
 
 
 @lru_cache(maxsize=1024)
 def run_epsilon(mechanisms: tuple[Mechanism, ...], delta: float, accountant: Accountant) -> float:
-    """An upper bound on epsilon for the mechanisms of a run, of which the steps come last."""
+    """Give an upper bound on epsilon for the mechanisms of a run, of which the steps come last."""
     try:
         with warnings.catch_warnings(action="ignore"):
             epsilon = (_prv_epsilon if accountant == "prv" else rdp_epsilon)(mechanisms, delta)
@@ -103,7 +103,7 @@ def prv_epsilon_if_any(mechanisms: tuple[Mechanism, ...], delta: float) -> float
 
 
 def best_epsilon(mechanisms: tuple[Mechanism, ...], delta: float) -> float:
-    """The lower of the two accountants' upper bounds."""
+    """Give the lower of the two accountants' upper bounds."""
     return min(rdp_epsilon(mechanisms, delta), prv_epsilon_if_any(mechanisms, delta) or math.inf)
 
 
@@ -115,7 +115,7 @@ def calibrate(
     accountant: Accountant,
     before: Callable[[float], tuple[Mechanism, ...]] = lambda noise: (),
 ) -> float:
-    """The noise multiplier that spends at most `epsilon`, and within 0.2% of it, with the mechanisms `before`."""
+    """Give the noise multiplier that spends at most `epsilon`, and within 0.2% of it, with the mechanisms `before`."""
 
     def spend(noise: float) -> float:
         return run_epsilon((*before(noise), Mechanism(sampling_rate, noise, steps)), delta, accountant)
@@ -127,7 +127,10 @@ def calibrate(
 
 
 def search_noise(epsilon: float, spend: Callable[[float], float], noise: float, mechanism: str) -> float:
-    """From a first guess of `noise`. `mechanism` describes it for the refusal."""
+    """Find the noise multiplier that spends `epsilon`, from a first guess of `noise`.
+
+    `mechanism` describes it for the refusal.
+    """
     aim = math.log(epsilon * (1 - _TOLERANCE / 2))
     too_little, enough = 0.0, math.inf
     slope, previous = -2.0, None

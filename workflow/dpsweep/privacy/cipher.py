@@ -36,7 +36,10 @@ def _word(low, high):
 
 @triton.jit
 def _words(key, draw, blocks):
-    """[blocks, 8]: the key stream under the nonce `draw`, as RFC 8439 defines it. `key` points to 8 times 32 bits."""
+    """Give [blocks, 8] words of the key stream under the nonce `draw`, as RFC 8439 defines it.
+
+    `key` points to 8 times 32 bits.
+    """
     zero = tl.zeros(blocks.shape, tl.uint32)
     s0, s1, s2, s3 = zero + 0x61707865, zero + 0x3320646E, zero + 0x79622D32, zero + 0x6B206574
     s4, s5, s6, s7 = zero + tl.load(key), zero + tl.load(key + 1), zero + tl.load(key + 2), zero + tl.load(key + 3)
@@ -105,7 +108,7 @@ def _mask(out, keys, edges, draw, threshold, parts, width, longest, LAYOUT: tl.c
 
 
 def dropout_mask(like: Tensor, layout: str, tokens: Segments, keys: Tensor, draw: int, threshold: int) -> Tensor:
-    """Zero on padding and where 16 bits of an input's stream are below `threshold`, and elsewhere dropout's gain.
+    """It is 0 on padding and where 16 bits of an input's stream are below `threshold`, and elsewhere dropout's gain.
 
     By `layout`, the shape is `input`: [inputs, width], `tokens`: [tokens, width], `padded`: [inputs, longest, width],
     or `pairs`: [inputs, heads, longest, longest].

@@ -11,7 +11,7 @@ from dpsweep.gradients.terms import Term, with_small_ones_joined
 
 
 def clip_factors(norms: Tensor, clip_norm: float) -> Tensor:
-    """min(1, C / norm), and zero for a gradient that is not finite."""
+    """Give min(1, C / norm), and zero for a gradient that is not finite."""
     return torch.where(norms.isfinite(), clip_norm / norms.clamp(min=clip_norm), 0)
 
 
@@ -44,6 +44,6 @@ def add_clipped(terms: Sequence[Term], clip_norm: float, scale: float, total: Gr
 
 @torch.no_grad()
 def add_clipped_record(record: GradientBuffer, clip_norm: float, scale: float, total: GradientBuffer) -> None:
-    """The same for one record whose gradient was accumulated over several micro-batches."""
+    """Add the clipped gradient of one record, whose gradient was accumulated over several micro-batches."""
     factor = clip_factors(record.norm(), clip_norm) * scale
     total.flat.addcmul_(record.flat.nan_to_num_(0.0, 0.0, 0.0), factor.to(total.flat.dtype))

@@ -16,7 +16,7 @@ MAX_GROUP_SIZE = 64
 
 
 def composed_epsilon(mechanisms: Iterable[Mechanism], delta: float, group_size: int = 1) -> float:
-    """An upper bound for adding or removing `group_size` records, each sampled on its own, in all of `mechanisms`."""
+    """Bound epsilon for adding or removing `group_size` records, each sampled on its own, in all of `mechanisms`."""
     mechanisms = list(mechanisms)
     if not mechanisms:
         return 0.0
@@ -34,7 +34,7 @@ def _merged(mechanisms: Iterable[Mechanism]) -> list[Mechanism]:
 
 
 def loss_distribution(mechanisms: Iterable[Mechanism], delta: float, group_size: int = 1) -> "PrivacyLossDistribution":
-    """On a grid that a record's epsilon at `delta` sizes. Any grid gives upper bounds."""
+    """Compose them on a grid that a record's epsilon at `delta` sizes. Any grid gives upper bounds."""
     from dp_accounting.pld import privacy_loss_distribution as pld
     from scipy.stats import binom
 

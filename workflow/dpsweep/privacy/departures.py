@@ -27,7 +27,7 @@ _WORDS: dict[Leaving, str] = {
 
 
 def stored_accounts(results: Path) -> dict[str, Account]:
-    """By setup, as the statement of a results folder used them."""
+    """Give the accounts by setup, as the statement of a results folder used them."""
     stored = read_json(results / "privacy" / LOCAL)["accounts"]
     accounts = {name: Account(**account) for name, account in stored.items()}
     for account in accounts.values():
@@ -42,7 +42,7 @@ def kept_copy(ledger: Path, scores_id: str) -> Path:
 
 
 def cap_after(account: Account, known: list[Entry], spent: Total) -> float:
-    """The people's cap, which the first thing to leave them sets: to its study's budget, or else to its own claim."""
+    """Give the people's cap. The first thing to leave them sets it to its study's budget, or else to its claim."""
     if (standing := standing_cap(known)) and standing.cap:
         return standing.cap.epsilon or math.inf
     return max(account.total_epsilon or 0, round_up(spent.epsilon, 3))
@@ -58,7 +58,7 @@ def enter_departure(account: Account, people: People, key: str, run: str, left: 
 
 
 def departure_words(entries: Iterable[Entry]) -> list[str]:
-    """One phrase for each thing that has left. None names a path or a study."""
+    """Give one phrase for each thing that has left. None names a path or a study."""
     found = []
     for entry, left in ((entry, entry.left) for entry in entries if entry.left):
         claimed = f" at epsilon {rounded_up(left.epsilon)}" if left.epsilon else ""

@@ -29,7 +29,7 @@ class Scored(BaseModel):
 
 
 class Departure(BaseModel):
-    """Something that has left its owner. It `covers` the entries with these ids, and claimed `epsilon` for them.
+    """Something has left its owner. It `covers` the entries with these ids, and claimed `epsilon` for them.
 
     `filter` is the accountant that admitted it under the `cap` with that id.
     """
@@ -43,7 +43,7 @@ class Departure(BaseModel):
 
 
 class Cap(BaseModel):
-    """The most that may leave in all, or with no `epsilon` anything. It `replaces` the caps with these ids."""
+    """This is the most that may leave in all, or with no `epsilon` anything. It `replaces` the caps with these ids."""
 
     epsilon: float | None
     delta: float
@@ -51,8 +51,8 @@ class Cap(BaseModel):
 
 
 class Entry(BaseModel, frozen=True):
-    """One of: the `mechanisms` of a run or of its `scores`; something that has `left`; a `cap`; the user's word that
-    the rows marked `strangers` are other people's; or the note that the run whose id it `voids` left nothing behind.
+    """It holds the `mechanisms` of a run or of its `scores`; what has `left`; a `cap`; the user's word that the rows
+    marked `strangers` are other people's; or the note that the run whose id it `voids` left nothing behind.
 
     Entries that share a mark are on the same people. `by_ids` marks rows that share only short ids with theirs.
     `rows` is the mark of the very rows that were used. `people` is at hand only in the process that made the entry.

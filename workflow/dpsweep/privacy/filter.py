@@ -30,13 +30,13 @@ def _gaussian_delta(mu: float, epsilon: float) -> float:
 
 
 def _conversion(order: float, delta: float) -> float:
-    """What a Rényi divergence needs added to be an epsilon (Balle et al. 2020)."""
+    """Give what a Rényi divergence needs added to be an epsilon (Balle et al. 2020)."""
     return math.log1p(-1 / order) - math.log(delta * order) / (order - 1)
 
 
 @cache
 def _orders(delta: float) -> tuple[list[float], list[float]]:
-    """The orders from the highest down, and the budget up to which each leaves a Gaussian mechanism the most room."""
+    """List the orders, highest first, and the budget up to which each leaves a Gaussian mechanism the most room."""
     orders = ORDERS[::-1]
     ends = [
         (_conversion(low, delta) * high - _conversion(high, delta) * low) / (high - low)
@@ -73,7 +73,7 @@ class Filter:
         return orders[bisect_left(ends, epsilon)]
 
     def allowance(self, epsilon: float) -> float:
-        """What the `cost` of all mechanisms may add up to, under the budget `epsilon`."""
+        """Give what the `cost` of all mechanisms may add up to, under the budget `epsilon`."""
         if self.gaussian:
             mu = scipy.optimize.brentq(
                 lambda mu: _gaussian_delta(mu, epsilon) - self._delta_left, 1e-9, 1e6, xtol=1e-15
@@ -82,13 +82,13 @@ class Filter:
         return epsilon - _conversion(self._order(epsilon), self._delta_left)
 
     def cost(self, mechanisms: Iterable[Mechanism], epsilon: float) -> float:
-        """Mu squared, or the Rényi divergence at the order of the budget `epsilon`."""
+        """Give mu squared, or the Rényi divergence at the order of the budget `epsilon`."""
         if self.gaussian:
             return math.fsum(mechanism.steps / mechanism.noise_multiplier**2 for mechanism in mechanisms)
         return math.fsum(renyi_divergence(mechanism, self._order(epsilon)) for mechanism in mechanisms)
 
     def mu(self, epsilon: float) -> float:
-        """That of the one Gaussian mechanism which takes the whole budget, if any does."""
+        """Give the mu of the one Gaussian mechanism which takes the whole budget, if any does."""
         return math.sqrt(max(self.allowance(epsilon), 0) / self.cost([Mechanism(1.0, 1.0, 1)], epsilon))
 
     def admits(self, mechanisms: Iterable[Mechanism], epsilon: float) -> bool:
@@ -99,7 +99,7 @@ class Filter:
         )
 
     def epsilon(self, mechanisms: Iterable[Mechanism]) -> float:
-        """The lowest budget that admits them, to nine digits."""
+        """Give the lowest budget that admits them, to nine digits."""
         if not (mechanisms := list(mechanisms)):
             return 0.0
         if self._delta_left <= _SLACK * self.delta:
@@ -118,7 +118,7 @@ class Filter:
         return float(f"{found:.9g}")
 
     def most_found(self, epsilon: float, alarms: np.ndarray) -> np.ndarray:
-        """For each share of outsiders that a test flags, the most members that it finds under the budget."""
+        """For each share of outsiders that a test flags, give the most members that it finds under the budget."""
         if self.gaussian:
             found = scipy.special.ndtr(scipy.special.ndtri(alarms) + self.mu(epsilon))
         else:  # A bounded divergence bounds how much likelier any event can be, in either direction (Mironov 2017).

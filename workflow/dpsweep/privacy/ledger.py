@@ -35,7 +35,7 @@ def _reached(marks: Iterable[str], links: list[set[str]]) -> set[str]:
 
 
 def on_the_same_people(start: Entry, entries: Iterable[Entry], by_ids: bool = True) -> list[Entry]:
-    """Each entry once that is linked to `start`, also through others: a file may be edited, then moved."""
+    """List once each entry that is linked to `start`, also through others: a file may be edited, then moved."""
     entries = list(entries)
     links = [set(entry.marks) for entry in entries]
     said = [(_reached(entry.marks, links), _reached(entry.strangers, links)) for entry in entries if entry.strangers]
@@ -76,7 +76,7 @@ def void_run(folder: Path, run_id: str) -> None:
 
 
 class Account(BaseModel):
-    """A task's place in the ledger in `folder`. `names` are its training files' paths, and the data set's name.
+    """This is a task's place in the ledger in `folder`. `names` are its training files' paths, and the data set's name.
 
     With `release`, the task's one run is to leave. `file` is the study's, for the commands that messages give.
     """
@@ -110,7 +110,7 @@ class Account(BaseModel):
         return any(self._hashes_file(mark, "ids").exists() for mark in entry.marks if entry.is_on(mark))
 
     def keep_hashes(self, people: People) -> None:
-        """So that these people are known again in any other file."""
+        """Store their hashes, so that these people are known again in any other file."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for kind in _HASHES:
             if not (file := self._hashes_file(people.rows, kind)).exists():
@@ -118,7 +118,7 @@ class Account(BaseModel):
                     np.save(stream, people.hashes(kind))
 
     def _marks_sharing(self, people: People, entries: list[Entry], kind: Literal["fingerprints", "ids"]) -> set[str]:
-        """Those of the entries' rows that hold some of the same texts, or ids."""
+        """Give the marks of the entries' rows that hold some of the same texts, or ids."""
         at_hand = {entry.people.rows: entry.people for entry in entries if entry.people} | {people.rows: people}
 
         @cache
@@ -132,7 +132,7 @@ class Account(BaseModel):
         return {mark for mark in others if overlap(hashes(people.rows), hashes(mark))}
 
     def _linked(self, entry: Entry, entries: list[Entry]) -> Entry:
-        """With the marks of the other entries' rows that hold some of its people."""
+        """Give the entry with the marks of the other entries' rows that hold some of its people."""
         if entry.people is None:
             return entry
         marks = {*entry.marks, *self._marks_sharing(entry.people, entries, "fingerprints")}
@@ -140,7 +140,7 @@ class Account(BaseModel):
         return entry.model_copy(update={"marks": sorted(marks), "by_ids": sorted(by_ids)})
 
     def concerning(self, people: People, more: Iterable[Entry] = (), by_ids: bool = True) -> list[Entry]:
-        """The entries on these people, in the ledger or among `more`."""
+        """Give the entries on these people, in the ledger or among `more`."""
         entered = read_entries(self.folder)
         known = {entry.id for entry in entered}
         entries = [*(entry for entry in more if entry.id not in known), *entered]
@@ -163,14 +163,17 @@ class Account(BaseModel):
             yield
 
     def set_cap(self, people: People, epsilon: float, set_by: str) -> Entry:
-        """In place of every cap that these people have. `set_by` names the key or the command that asked for it."""
+        """Enter a cap in place of every cap that these people have.
+
+        `set_by` names the key or the command that asked for it.
+        """
         replaces = [entry.id for entry in self.concerning(people) if entry.cap]
         cap = Cap(epsilon=epsilon if epsilon < math.inf else None, delta=self.delta, replaces=replaces)
         self.enter(entry := self.entry(f"cap-{secrets.token_hex(8)}", set_by, people, cap=cap))
         return entry
 
     def _sure_and_doubtful(self, people: People, more: list[Entry]) -> tuple[list[Entry], list[Entry]]:
-        """The entries on these people, of which the doubtful ones are tied to them by ids alone."""
+        """Give the entries on these people, of which the doubtful ones are tied to them by ids alone."""
         sure = {entry.id: entry for entry in self.concerning(people, more, by_ids=False)}
         return [*sure.values()], [entry for entry in self.concerning(people, more) if entry.id not in sure]
 
@@ -182,7 +185,7 @@ class Account(BaseModel):
         return bool(theirs)
 
     def question_about_ids(self, people: People, more: Iterable[Entry] = ()) -> str:
-        """Empty if there is none, or if the user has answered it by setting one cap for all of them."""
+        """The question is empty if there is none, or if the user has answered it by setting one cap for all of them."""
         ours, doubtful = self._sure_and_doubtful(people, list(more))
         if not doubtful or any(entry.cap and entry.run == "--raise-cap" and entry.by_ids for entry in ours):
             return ""
@@ -192,7 +195,7 @@ class Account(BaseModel):
         )
 
     def check_leaving(self, people: People, covers: Iterable[str], more: Iterable[Entry] = ()) -> Total:
-        """What will have left these people with the entries that `covers` names, unless that is over their cap."""
+        """Total what will have left these people with the entries that `covers` names, unless it is over their cap."""
         more, covers = list(more), set(covers)
         known = self.concerning(people, more)
         before = departed(entry for entry in known if entry.id not in covers or entry.mechanisms)
@@ -229,7 +232,7 @@ class Account(BaseModel):
         )
 
     def check(self, people: People, new: list[Entry], unentered: Iterable[Entry] = ()) -> Total:
-        """What may be claimed once the `new` entries are made, unless a budget refuses them.
+        """Total what may be claimed once the `new` entries are made, unless a budget refuses them.
 
         A release answers to the people's cap. A sweep stays with its owner, so only its own `total_epsilon` binds it.
         """

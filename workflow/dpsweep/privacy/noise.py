@@ -19,7 +19,10 @@ _TWISTER_OFFSET = 3  # The seed and three counters come before the twister's wor
 
 
 def _fill_from_bits(shard: Tensor, deviation: float, bits: Bits) -> None:
-    """The normal quantile of a 64-bit word, in float64. That reaches 8.29 deviations, where float32 ends at 5.4."""
+    """Take the normal quantile of a 64-bit word, in float64.
+
+    That reaches 8.29 deviations, where float32 ends at 5.4.
+    """
     parts = shard.split(_DRAW)
     room = torch.empty(len(parts[0]), dtype=torch.float64)
     for part in parts:
@@ -28,7 +31,7 @@ def _fill_from_bits(shard: Tensor, deviation: float, bits: Bits) -> None:
 
 
 def _generator(device: torch.device, randomness: Randomness, *stream: str | int) -> torch.Generator:
-    """For seeded noise."""
+    """Make a generator for seeded noise."""
     words = randomness.words(_TWISTER_WORDS, *stream)
     generator = torch.Generator(device)
     if device.type == "cuda":

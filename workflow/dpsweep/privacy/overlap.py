@@ -35,14 +35,17 @@ def _ids(prepared: Path, column: str = "group") -> set[str]:
 
 
 def _hashes(texts: Iterable[tuple[str, bool]]) -> np.ndarray:
-    """Sorted and distinct. The lowest bit says whether the text identifies a person by itself."""
+    """The hashes are sorted and distinct. The lowest bit says whether the text identifies a person by itself."""
     digests = (int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) & ~1 | odd for text, odd in texts)
     return np.unique(np.fromiter(digests, dtype=np.uint64))
 
 
 @dataclass
 class People:
-    """Those of a prepared split. `marks` are hashes of its files' content, paths and name, and of its `rows`."""
+    """These are the people of a prepared split.
+
+    `marks` are hashes of its files' content, paths and name, and of its `rows`.
+    """
 
     prepared: Path
     rows: str
@@ -50,7 +53,7 @@ class People:
 
     @cached_property
     def fingerprints(self) -> np.ndarray:
-        """A hash of each distinct text and long group id."""
+        """Give a hash of each distinct text and long group id."""
 
         def texts() -> Iterator[tuple[str, bool]]:
             for row in _rows(self.prepared):
@@ -62,7 +65,7 @@ class People:
 
     @cached_property
     def ids(self) -> np.ndarray:
-        """A hash of each group id, however short."""
+        """Give a hash of each group id, however short."""
         return _hashes((name, True) for name in _ids(self.prepared))
 
     def hashes(self, kind: Literal["fingerprints", "ids"]) -> np.ndarray:
@@ -79,7 +82,7 @@ def _texts(prepared: Path) -> set[str]:
 
 
 def share_records(train: Path, held_out: Path, unit: str) -> bool:
-    """Whether a record of `train` also has rows in `held_out`, another split of its task.
+    """Say whether a record of `train` also has rows in `held_out`, another split of its task.
 
     Where rows say whose they are, that decides. Elsewhere a repeated text may be a stranger's, unless many repeat.
     """

@@ -28,17 +28,17 @@ def _curve(found: np.ndarray) -> Curve:
 
 
 def attack_curve(cases: Iterable[Iterable[Mechanism]], delta: float) -> Curve:
-    """For each share of outsiders that a test flags, the most members it can find, in the worst of `cases`."""
+    """For each share of outsiders that a test flags, give the most members it can find, in the worst of `cases`."""
     return _curve(np.max([_most_found(case, delta) for case in map(tuple, cases) if case], axis=0))
 
 
 def filtered_attack_curve(accountant: Filter, epsilon: float) -> Curve:
-    """The same for any mechanisms that the filter admits under `epsilon`."""
+    """Give that curve for any mechanisms that the filter admits under `epsilon`."""
     return _curve(accountant.most_found(epsilon, np.array(FALSE_ALARMS)))
 
 
 def found_at_one_percent(curve: Curve) -> str:
-    """Rounded up."""
+    """Give the share of members found at 1% false alarms, rounded up."""
     percent = round(100 * dict(curve)[0.01], 6)
     return f"{round_up(percent, 2) if percent < 10 else math.ceil(percent):g}%"
 

@@ -12,7 +12,7 @@ def poisson_sample(plan: PrivacyPlan, randomness: Randomness, step: int, records
 
 
 def shuffled_sample(records: int, batch_size: int, randomness: Randomness, step: int) -> np.ndarray:
-    """The next batch from one shuffled epoch after another. For runs without privacy only."""
+    """Give the next batch from one shuffled epoch after another. Only runs without privacy may use it."""
     epoch, start = divmod(step * batch_size, records)
     epochs = range(epoch, epoch + 1 + (start + batch_size > records))
     order = np.concatenate([randomness.generator("shuffle", number).permutation(records) for number in epochs])

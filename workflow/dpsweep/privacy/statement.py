@@ -27,12 +27,12 @@ NOT_COVERED_IN_A_SWEEP = [
 
 
 def rounded_up(epsilon: float) -> str:
-    """Three significant digits, never below what was spent."""
+    """Write three significant digits, never below what was spent."""
     return f"{round_up(epsilon, 3):g}"
 
 
 class Together(BaseModel):
-    """Several runs on one set of people. Without an `epsilon`, `obstacle` says why there is no bound."""
+    """This totals several runs on one set of people. Without an `epsilon`, `obstacle` says why there is no bound."""
 
     runs: int
     epsilon: float | None
@@ -59,7 +59,7 @@ class Together(BaseModel):
         return f"epsilon {rounded_up(self.epsilon)} at delta {self.delta:g}"
 
     def words(self, task: str, of: Literal["seeded", "sweep", "release"]) -> str:
-        """The sentence that `plan`, `run` and the report give."""
+        """Give the sentence that `plan`, `run` and the report give."""
         runs = f"{self.runs:,} private run{'s' * (self.runs != 1)}"
         meaning = f" At that total, {attack_words(self.attack_curve)}." if self.attack_curve else ""
         if of == "seeded":
@@ -142,10 +142,11 @@ def randomness_words(randomness: str, cryptographic: bool) -> str:
 
 
 class Statement(BaseModel):
-    """Of one run. A run that is released has `scores`, taken on other people than it was trained on.
+    """This is what can be claimed of one run.
 
-    For a release, `all_runs` is all that has left its people. For a run of a sweep it adds every private run on them,
-    and so covers the choice among those. The fields from `made` on are filled in when the run leaves its owner.
+    A run that is released has `scores`, taken on other people than it was trained on. For a release, `all_runs` is all
+    that has left its people. For a run of a sweep it adds every private run on them, and so covers the choice among
+    those. The fields from `made` on are filled in when the run leaves its owner.
     """
 
     format: int = FORMAT_VERSION
@@ -165,23 +166,23 @@ class Statement(BaseModel):
 
     @property
     def epsilon(self) -> float | None:
-        """That of this run by itself."""
+        """Give the epsilon of this run by itself."""
         return max(self.protection.epsilon, self.scores.epsilon if self.scores else 0) if self.protection else None
 
     @property
     def claim(self) -> Together | None:
-        """The one figure to give. Seeded noise has none."""
+        """This is the one figure to claim. Seeded noise has none."""
         return self.all_runs if self.protection and self.protection.randomness == "secret" else None
 
     def among(self, together: Together) -> "Statement":
-        """With that total. A run by itself keeps the epsilon of its budget, under which its filter admitted it."""
+        """Add that total. A run by itself keeps the epsilon of its budget, under which its filter admitted it."""
         if (own := self.protection) and together.runs == 1 and together.epsilon is not None:
             alone = {"epsilon": self.epsilon, "delta": own.delta, "attack_curve": own.attack_curve}
             together = together.model_copy(update=alone)
         return self.model_copy(update={"all_runs": together if own else None})
 
     def guarantee(self) -> list[str]:
-        """What a reader must know, the figure to claim first."""
+        """Say what a reader must know, the figure to claim first."""
         own, claim = self.protection, self.claim
         if own is None:
             return ["This model was trained without differential privacy. Its weights may reveal its training data."]
@@ -210,7 +211,7 @@ class Statement(BaseModel):
         return "The weights, and all that the mechanisms below give, for the records in training."
 
     def method(self) -> dict[str, list[str]]:
-        """How the guarantee comes about, by the items that Ponomareva et al. (2023) and NIST SP 800-226 ask for."""
+        """Say how the guarantee comes about, by the items that Ponomareva et al. (2023) and NIST SP 800-226 ask for."""
         if (own := self.protection) is None:
             return {}
         mechanisms = [*own.mechanisms, *(self.scores.mechanisms if self.scores else ())]

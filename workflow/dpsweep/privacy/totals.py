@@ -35,7 +35,7 @@ class Total:
 
     @classmethod
     def of_fixed(cls, runs: list[Case], delta: float) -> "Total":
-        """Of seeded runs, whose grid is fixed before any is trained."""
+        """Total seeded runs, whose grid is fixed before any is trained."""
         together = tuple(mechanism for run in runs for mechanism in run)
         epsilon = best_epsilon(together, delta) if len(runs) == 1 else composed_epsilon(together, delta)
         return cls(len(runs), epsilon, delta, cases=[together])
@@ -90,14 +90,14 @@ def total(entries: Iterable[Entry], delta: float) -> Total:
 
 
 def departed(entries: Iterable[Entry], also: Iterable[str] = ()) -> list[Entry]:
-    """The entries that record a departure, and those that one covers or that `also` names."""
+    """Give the entries that record a departure, and those that one covers or that `also` names."""
     entries = list(entries)
     covered = {*also, *(name for entry in entries if entry.left for name in entry.left.covers)}
     return [entry for entry in entries if entry.left or entry.id in covered]
 
 
 def standing_cap(entries: Iterable[Entry]) -> Entry | None:
-    """The lowest that has not been replaced. People who were linked later can have several."""
+    """Give the lowest cap that has not been replaced. People who were linked later can have several."""
     caps = {entry.id: (entry, entry.cap) for entry in entries if entry.cap}
     replaced = {name for _, cap in caps.values() for name in cap.replaces}
     standing = [pair for name, pair in caps.items() if name not in replaced]

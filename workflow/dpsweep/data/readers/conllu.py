@@ -21,7 +21,10 @@ TAG_FIELDS = {"upos": 3, "xpos": 4}
 
 
 def _sentences(text: Text) -> Iterator[tuple[int, dict[str, str], Sentence]]:
-    """Each with the first line of its document or of itself, and its comments. A document without an id has ''."""
+    """Yield each sentence with the first line of its document or of itself, and its comments.
+
+    A document without an id has ''.
+    """
     comments: dict[str, str] = {}
     document: dict[str, str] = {}
     words: Sentence = []

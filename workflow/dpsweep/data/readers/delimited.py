@@ -17,7 +17,7 @@ csv.field_size_limit(2**31 - 1)  # Our own limit on a text names the line.
 
 
 def header_of(lines: list[str], separator: str) -> tuple[list[str], int]:
-    """The names with which these lines begin, and how many lines they take."""
+    """Give the names with which these lines begin, and how many lines they take."""
     lines = [line[:100_000].replace("\r", " ") + "\n" for line in lines] or [""]
     # A quoted name may hold line breaks, but a quote that never closes is only a character.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=True)
@@ -28,7 +28,7 @@ def header_of(lines: list[str], separator: str) -> tuple[list[str], int]:
 
 
 def records(text: Text, after: int, separator: str, quotes: bool) -> Records:
-    """The cells of each row after the line `after`, with the row's first line."""
+    """Yield the cells of each row after the line `after`, with the row's first line."""
     lines, number = islice(text, after, None), after + 1
     if not quotes:
         yield from enumerate((line.split(separator) for line in lines), number)
@@ -47,7 +47,7 @@ def records(text: Text, after: int, separator: str, quotes: bool) -> Records:
 
 
 class _Slips:
-    """What leaves a file valid but wrong: stray quotes that merge rows, and a separator that cuts a text."""
+    """This finds what leaves a file valid but wrong: stray quotes that merge rows, and a separator that cuts a text."""
 
     def __init__(self, table: Table, columns: list[str], is_spaced: bool) -> None:
         self.table, self.separator = table, table.layout.separator or _NO_SEPARATOR
@@ -81,7 +81,7 @@ class _Slips:
         return enough and all(len(self.between_cells.findall(line)) == self.width - 1 > 0 for line in lines)
 
     def hidden_labels(self, cells: list[str], lines: list[str]) -> list[str | None]:
-        """What stands in the label's place on each line but the one that holds the row's own label."""
+        """Give what stands in the label's place on each line but the one that holds the row's own label."""
         width = self.width
         assert self.label is not None
         follows = any("\n" in cell for cell in cells[: self.label])

@@ -28,7 +28,10 @@ def is_imdb(path: Path) -> bool:
 
 
 def files_in(folder: Path) -> dict[str, Path]:
-    """By their places in the folder. Hidden files are left out, and so are the caches that `datasets` adds."""
+    """Give the files by their places in the folder.
+
+    Hidden files are left out, and so are the caches that `datasets` adds.
+    """
     files = {file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*")) if file.is_file()}
     return {name: file for name, file in files.items() if not re.search(r"(^|/)(\.|__MACOSX|cache-\w+\.arrow)", name)}
 
@@ -62,7 +65,7 @@ def reviews_of(path: Path) -> list[tuple[str, bytes]]:
 
 @once_per_version
 def hash_reviews(path: Path) -> dict[str, str]:
-    """A digest of each half that ignores the dates and order of an archive's members."""
+    """Give a digest of each half that ignores the dates and order of an archive's members."""
     digests = {"train": hashlib.sha256(), "test": hashlib.sha256()}
     for name, review in reviews_of(path):
         digests[name.split("/")[0]].update(f"{name} {len(review)}\n".encode() + review)
@@ -75,7 +78,7 @@ def _tidied(text: str) -> str:
 
 
 def read_imdb(table: Table, half: str | None) -> None:
-    """The reviews of `train` or `test`, or of both."""
+    """Read the reviews of `train` or `test`, or of both."""
     reviews = [(name, review) for name, review in reviews_of(table.path) if half in (None, name.split("/")[0])]
 
     def row(name: str, review: bytes) -> Row:
@@ -86,7 +89,7 @@ def read_imdb(table: Table, half: str | None) -> None:
 
 
 def read_class_folders(table: Table) -> None:
-    """A text for each file, labelled by the folder that holds it."""
+    """Read a text for each file, labelled by the folder that holds it."""
     files = text_files(table.path)
     if others := len(files_in(table.path)) - len(files):
         table.notes.append(f"{table.name}: {others:,} files are not read, since their names do not end as a text's do.")
@@ -114,7 +117,7 @@ def _brat_spans(annotations: Text, text: str) -> Iterator[dict[str, object]]:
 
 
 def read_brat(table: Table) -> None:
-    """A row for each `.txt` file, with the entities of the `.ann` file beside it."""
+    """Read a row for each `.txt` file, with the entities of the `.ann` file beside it."""
 
     def row(name: str, file: Path) -> Row:
         try:  # The offsets count every character, so the line ends stay as they are.

@@ -91,7 +91,7 @@ def add_nested_keys(table: Table, names: Iterable[str]) -> None:
 
 
 def read_table(path: Path, roles: Roles, layout: Layout, half: str | None = None) -> Table:
-    """The rows of a file whose layout and columns are all stated."""
+    """Read the rows of a file whose layout and columns are all stated."""
     table = roles.table(path, layout)
     read_rows(table, roles, half)
     add_nested_keys(table, [*roles.named.values(), *layout.label_columns, layout.verdict or ""])

@@ -27,7 +27,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _documents(text: Text, in_list: bool = False) -> Iterator[tuple[str, Any]]:
-    """The file's values, or those in its one list, which is then never held whole."""
+    """Yield the file's values, or those in its one list, which is then never held whole."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
     blocks = text.blocks()
     held, line, start, end = "", 1, 0, 0
@@ -68,7 +68,7 @@ def _documents(text: Text, in_list: bool = False) -> Iterator[tuple[str, Any]]:
 
 
 def _items(value: Any, table: Table, lists_are_cells: bool) -> list[Any] | None:
-    """The rows of a whole document, or None if it is one row itself."""
+    """Give the rows of a whole document, or None if it is one row itself."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
     names, data = value.get("columns"), value.get("data")

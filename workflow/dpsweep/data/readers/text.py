@@ -15,7 +15,7 @@ MAX_LINE = 10_000_000
 
 
 def tidy(text: str, cr_ends_lines: bool = False) -> str:
-    """With `\\n` as the only line end, and without the byte-order mark that joined files keep at each seam."""
+    """Give the text with `\\n` as its only line end, and no byte-order mark, which joined files keep at each seam."""
     text = re.sub(r"\r{1,2}\n", "\n", text.removesuffix("\x1a"))
     text = text.replace("\r", "\n") if cr_ends_lines else text
     return re.sub("(?m)^\ufeff+", "", text) if "\ufeff" in text else text
@@ -23,13 +23,16 @@ def tidy(text: str, cr_ends_lines: bool = False) -> str:
 
 @dataclass
 class Text:
-    """The lines of a file. Each pass reads them from the disk, so that a large file is not held beside its rows."""
+    """These are the lines of a file.
+
+    Each pass reads them from the disk, so that a large file is not held beside its rows.
+    """
 
     path: Path
     layout: Layout
 
     def blocks(self) -> Iterator[str]:
-        """Runs of whole lines."""
+        """Yield runs of whole lines."""
         encoding, line = self.layout.encoding, 1
         try:
             with open_content(self.path) as file, io.TextIOWrapper(file, encoding, newline="\n") as stream:

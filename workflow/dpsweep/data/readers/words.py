@@ -29,7 +29,7 @@ def ends_in_tag(cells: list[str]) -> bool:
 
 
 def mended(line: str, cells: list[str], layout: Layout) -> list[str]:
-    """The cells of a line whose word is a space, or whose entity type holds one."""
+    """Give the cells of a line whose word is a space, or whose entity type holds one."""
     if len(cells) == layout.width - 1 and cells[-1] in layout.word_tags:
         position = int(layout.numbered)
         if not line.split("\t" if "\t" in line else " ")[position].strip():

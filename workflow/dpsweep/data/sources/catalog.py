@@ -40,7 +40,7 @@ INTENTS = tuple(
 
 @dataclass(frozen=True)
 class Holdout:
-    """How one file is divided into train and validation."""
+    """This says how one file is divided into train and validation."""
 
     by: Literal["text", "article", "prompt"]
     share: float
@@ -51,7 +51,7 @@ class Holdout:
 
 @dataclass(frozen=True)
 class Part:
-    """One language of one split."""
+    """This is one language of one split."""
 
     file: CatalogFile
     holdout: Holdout | None = None
@@ -74,7 +74,7 @@ class Dataset:
         return self.defaults.get(split, self.languages(split))
 
     def examples(self, split: str, language: str) -> int | None:
-        """The count in the pinned release, where it is known without reading the file."""
+        """Give the count in the pinned release, where it is known without reading the file."""
         part = self.parts[split].get(language)
         if part is None or part.file.examples is None:
             return None

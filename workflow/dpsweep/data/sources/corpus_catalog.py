@@ -63,7 +63,7 @@ def ntrex_file(language: str) -> CatalogFile:
 
 
 def moses_files(name: str, languages: tuple[str, str]) -> tuple[CatalogFile, ...]:
-    """The two members of an OPUS zip file."""
+    """Give the two members of an OPUS zip file."""
     corpus = CORPORA[name]
     codes = [corpus.code(language) for language in languages]
     pair = "-".join(sorted(codes))
@@ -71,7 +71,7 @@ def moses_files(name: str, languages: tuple[str, str]) -> tuple[CatalogFile, ...
 
 
 def wikimatrix_file(languages: tuple[str, str], count: int, seed: int | None) -> CatalogFile:
-    """The whole file if the user has it; else the lines that we keep of it."""
+    """Give the whole file if the user has it; else the lines that we keep of it."""
     pair = "-".join(languages)
     choice = f"first-{count}" if seed is None else f"random-{count}-seed-{seed}"
     url = CORPORA["wikimatrix"].url.format(pair)

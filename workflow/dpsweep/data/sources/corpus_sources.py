@@ -25,7 +25,7 @@ MIN_SCORE = 1.04
 
 
 class CorpusSource(BaseModel):
-    """A catalog corpus, or with `path` (a wide TSV, or a folder of Moses files) or `files` a user's own."""
+    """This is a catalog corpus, or with `path` (a wide TSV, or a folder of Moses files) or `files` a user's own."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -116,7 +116,7 @@ def _is_there(file: CatalogFile | Path, data_dir: Path) -> bool:
 
 
 def identity(source: CorpusSource, data_dir: Path) -> str:
-    """Changes when the files' content does, and not when we download them. Needs no network."""
+    """Give a digest that changes when the files' content does, and not when we download them. It needs no network."""
     pairs = pair_files(source, data_dir)
     content = {
         file: hash_content(file) if isinstance(file, Path) else fingerprint(file, locate(file, data_dir))
@@ -158,7 +158,7 @@ def _good_lines(stream: Iterable[bytes], name: object) -> Iterator[tuple[int, li
 
 
 def choose_lines(stream: Iterable[bytes], name: object, count: int, seed: int | None) -> list[list[str]]:
-    """The first good lines, or with a seed a sample of them. Reads no further than it must."""
+    """Give the first good lines, or with a seed a sample of them. Reads no further than it must."""
     lines = _good_lines(stream, name)
     if seed is not None:
         lines = iter(sorted(heapq.nsmallest(count, lines, key=lambda line: seeded_rank(line[0], seed))))

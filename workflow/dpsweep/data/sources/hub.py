@@ -35,7 +35,7 @@ class HubData(BaseModel):
     """The data set's own names for our splits, where they are not the usual ones."""
 
     def _receipt(self, data_dir: Path) -> Path:
-        """Written last, so that a download counts only when it is whole."""
+        """This file is written last, so that a download counts only when it is whole."""
         release = hash_value([self.repository, self.config, self.revision])[:8]
         return data_dir / "hub" / f"{slug(self.repository.replace('/', '--'))}-{release}" / "download.json"
 
@@ -73,7 +73,7 @@ class HubData(BaseModel):
         write_json(receipt, {"repository": self.repository, "config": self.config, "commit": commit, "splits": files})
 
     def usable_splits(self, roles: Roles, data_dir: Path, with_test: bool) -> tuple[dict[str, Path], list[str]]:
-        """The file of each of our splits that the data set has with labels, and notes on those that it lacks."""
+        """Give the file of each of our splits that the data set has with labels, and notes on those that it lacks."""
         offered = self._files(data_dir)
         found: dict[str, Path] = {}
         for ours, name in self.names.items():

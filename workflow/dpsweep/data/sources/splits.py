@@ -18,7 +18,7 @@ from dpsweep.files import hash_value
 
 
 class Source(BaseModel):
-    """Catalog data (`dataset`), a user's own file (`path`) or a Hub data set (`hub`)."""
+    """This is catalog data (`dataset`), a user's own file (`path`) or a Hub data set (`hub`)."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -40,7 +40,7 @@ def catalog_part(source: Source) -> Part:
 
 
 def find(source: Source, data_dir: Path) -> Path:
-    """The catalog's or the user's file that holds the source, which must be there."""
+    """Give the catalog's or the user's file that holds the source, which must be there."""
     if source.path is None:
         return require(catalog_part(source).file, data_dir)
     if not source.path.exists():
@@ -64,7 +64,7 @@ def content_hash(source: Source, path: Path) -> str:
 
 
 def identity(source: Source, data_dir: Path) -> str:
-    """Changes when the content does, and not when we download it. Needs no network."""
+    """Give a digest that changes when the content does, and not when we download it. It needs no network."""
     if source.dataset is None:
         own: object = source.hub.model_dump() if source.hub else content_hash(source, find(source, data_dir))
         own = [own, source.layout] if source.layout else own
@@ -93,7 +93,7 @@ def fetch(source: Source, data_dir: Path) -> None:
 
 
 def hold_out(examples: list[Example], holdout: Holdout, split: str) -> list[Example]:
-    """The train or the validation part of a file that serves both."""
+    """Give the train or the validation part of a file that serves both."""
     if holdout.by == "text":
         # Ranked by content, so that the Hub's copy and the archive divide alike.
         keys = [example.inputs["text"] for example in examples]

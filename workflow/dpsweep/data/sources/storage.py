@@ -21,7 +21,7 @@ class HubSplit:
 
 @dataclass(frozen=True)
 class CatalogFile:
-    """A file of a pinned release. One with neither `url` nor `hub` is bundled."""
+    """This is a file of a pinned release. One with neither `url` nor `hub` is bundled."""
 
     folder: str
     saved_as: str
@@ -67,7 +67,7 @@ def receipt_path(path: Path) -> Path:
 
 
 def receipt(file: CatalogFile, path: Path) -> dict[str, Any] | None:
-    """The record of our own download of this file, unless the file has changed since."""
+    """Give the record of our own download of this file, unless the file has changed since."""
     try:
         record = read_json(receipt_path(path))
         intact = record["address"] == file.address and record["sha256"] == hash_content(path)
@@ -77,14 +77,14 @@ def receipt(file: CatalogFile, path: Path) -> dict[str, Any] | None:
 
 
 def fingerprint(file: CatalogFile, path: Path | None) -> str:
-    """Stands for the content. Where no checksum is known, the address stands for an untouched download."""
+    """The result stands for the content. Where no checksum is known, the address stands for an untouched download."""
     if path is None or receipt(file, path):
         return file.sha256 or f"{file.address} {file.saved_as}"
     return hash_content(path)
 
 
 def provenance(file: CatalogFile, path: Path, examples: int | None) -> tuple[bool | None, list[str]]:
-    """Whether `path` is the pinned release (None: cannot be told), and what to say about that."""
+    """Say whether `path` is the pinned release, or None if that cannot be told, and give the notes on it."""
     name = path.name.removesuffix(".gz")
     if file.address is None:
         return None, []

@@ -54,7 +54,7 @@ def _open(name_or_path: str, path: Path) -> Iterator[Any]:
 
 
 def identity(name_or_path: str, data_dir: Path) -> str:
-    """Changes when the content does, and not when we download it. Needs no network."""
+    """Give a digest that changes when the content does, and not when we download it. It needs no network."""
     if file := VECTORS.get(name_or_path):
         found = locate(file, data_dir)
         if found is None or receipt(file, found):
@@ -118,7 +118,7 @@ def _parse(lines: Iterable[bytes], path: Path) -> dict[str, np.ndarray]:
 
 
 def read_vectors(name_or_path: str, data_dir: Path) -> tuple[list[str], np.ndarray]:
-    """The words, and one float32 row for each. Of a repeated word the first vector is kept."""
+    """Give the words, and one float32 row for each. Of a repeated word the first vector is kept."""
     path = _find(name_or_path, data_dir)
     with _open(name_or_path, path) as stream:
         vectors = _parse(stream, path)

@@ -10,7 +10,7 @@ from dpsweep.report.tables.tradeoffs import tradeoff_table
 
 
 def all_tables(results: Results) -> list[Table]:
-    """Every table that the tidy tables have data for."""
+    """Make every table that the tidy tables have data for."""
     of_the_study = [scores.best_strategy_table, scores.epoch_time_table, classes.data_table, claims_table]
     of_the_study += [privacy.mechanisms_table, privacy.audit_table, privacy.membership_table]
     of_a_task = [cost.cost_table, cost.worst_off_table, tradeoff_table, scores.settings_table, privacy.exposure_table]
