@@ -1,0 +1,84 @@
+"""The study that `dpsweep init` writes, on each data set of the panel, beside TF-IDF without privacy.
+
+Only its splits are replaced, by the panel's, and it keeps two epsilons and two seeds. Labels are declared public, and
+the noise is secret. Each study has an empty cache, so its time includes the encoder's.
+Its row is added to the table as it ends.
+"""
+
+import argparse
+import contextlib
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from dpsweep.data.first_study import write_study
+from dpsweep.engine.execute import execute
+from dpsweep.planning.graph import Graph
+from dpsweep.report.formats import read_csv
+from dpsweep.study.load import load_study
+from panel_data import PANEL
+
+_SCORES = ("entity_f1", "micro_f1", "macro_f1")  # A data set is judged by the first that it has.
+
+
+def first_study(name: str, data: Path, **options: Any) -> dict[str, Any]:
+    PANEL[name].write(data, Path())
+    Path(f"{name}.yaml").unlink(missing_ok=True)
+    with contextlib.redirect_stdout(sys.stderr):
+        options |= {"no_group": True, "public_labels": True, "exact_labels": True, "output": f"{name}.yaml"}
+        study = yaml.safe_load(write_study("train.jsonl", layout={"row_per_label": False}, **options).read_bytes())
+    task = study["tasks"][0]
+    task["data"] = {split: f"{split}.jsonl" for split in ("train", "validation", "test")} | {
+        "layout": task["data"]["layout"]
+    }
+    compute = {"threads": 1, "ledger_dir": "ledger", "cache_dir": "cache"}
+    return study | {"epsilons": [1, 8], "seeds": [1, 2], "compute": compute}
+
+
+def run(study: dict[str, Any]) -> Path:
+    """Carry out the study's jobs one by one in this process, up to its tables, and return their folder."""
+    file = Path(f"{study['name']}.yaml")
+    file.write_text(yaml.safe_dump(study), encoding="utf-8")
+    graph = Graph(*load_study(file))
+    for job in graph.jobs.values():
+        if job.stage not in ("plot", "report"):
+            execute(job, graph.root)
+    return graph.root / "tables"
+
+
+def summary(tables: Path) -> dict[str, Any]:
+    on_test = "split == 'test' and language == 'mean'"
+    scores, baselines = (read_csv(tables / f"{name}.csv").query(on_test) for name in ("scores", "baselines"))
+    metric = next(name for name in _SCORES if name in set(scores["metric"]))
+    by_epsilon = scores[scores["metric"] == metric].groupby("epsilon")["value"].mean()
+    tfidf = baselines.loc[(baselines["metric"] == metric) & (baselines["baseline"] == "tfidf"), "value"].item()
+    found = {f"epsilon {float(epsilon):g}": value for epsilon, value in by_epsilon.items()} | {"tfidf": tfidf}
+    return {"metric": metric} | {name: round(100 * value, 1) for name, value in found.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of public data")
+    parser.add_argument("work", type=Path, help="a folder for the studies")
+    parser.add_argument("table", type=Path, help="the CSV file to add to")
+    parser.add_argument("--only", nargs="+", choices=PANEL, default=list(PANEL))
+    parser.add_argument("--language", action="store_true", help="tell init each data set's language")
+    arguments = parser.parse_args()
+    data, work, table = (path.resolve() for path in (arguments.data, arguments.work, arguments.table))
+    for name in arguments.only:
+        (work / name).mkdir(parents=True, exist_ok=True)
+        os.chdir(work / name)
+        study = first_study(name, data, **({"language": PANEL[name].language} if arguments.language else {}))
+        started = time.process_time()
+        row = {"data": name, "fitted": PANEL[name].fitted, "model": study["models"][0]["name"]} | summary(run(study))
+        row["cpu_seconds"] = round(time.process_time() - started)
+        pd.DataFrame([row]).to_csv(table, mode="a", header=not table.exists(), index=False)
+
+
+if __name__ == "__main__":
+    main()
