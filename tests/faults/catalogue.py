@@ -192,6 +192,20 @@ FAULTS = [
         "training_dropout(Randomness.seeded(1),",
         KEYS,
     ),
+    Fault(
+        "a tally of labels that is not clipped",
+        "privacy/mechanisms/classes.py",
+        "np.maximum(lengths, 1)",
+        "np.ones_like(lengths)",
+        "training/test_mixed.py::test_a_record_moves_the_tally_by_at_most_one_and_the_noise_has_its_deviation",
+    ),
+    Fault(
+        "biases that are balanced by the exact tally",
+        "training/balance.py",
+        "noisy_tally(tallies, mechanism, randomness)",
+        "tallies.sum(axis=0)",
+        "training/test_mixed.py::test_balancing_counts_a_person_once_and_only_through_the_plans_mechanism",
+    ),
     Fault("a mean that shares the first step's noise", "privacy/mechanisms/mean.py", "step=0", "step=1", KEYS),
     Fault(
         "a mean that the accountant overlooks",

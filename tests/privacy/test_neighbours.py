@@ -12,7 +12,7 @@ from dpsweep.data.first_study import write_study
 from dpsweep.exports.export import export
 from dpsweep.exports.finished import Finished
 from dpsweep.privacy.mechanisms.labels import Election
-from dpsweep.training import start, terms
+from dpsweep.training import balance, start, terms
 from dpsweep.training.gradient import Gradients
 from support.families import save_family
 from support.studies import run_here
@@ -73,6 +73,7 @@ def hold_outputs(monkeypatch):
         (terms, "noisy_count"),
         (Election, "elected"),
         (start, "noisy_mean"),
+        (balance, "noisy_tally"),
         (noisy_scores, "noisy_sums"),
     ):
         monkeypatch.setattr(owner, name, held(getattr(owner, name)))

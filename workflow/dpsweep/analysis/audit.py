@@ -21,7 +21,6 @@ from dpsweep.randomness import Randomness
 from dpsweep.study.automatic import for_records
 from dpsweep.study.model import Compute
 from dpsweep.study.settings import StatedTraining
-from dpsweep.tasks.inputs import Inputs
 from dpsweep.tasks.split import Split, load_task
 from dpsweep.training.device import exact_precision, open_runtime
 from dpsweep.training.features import Feed
@@ -84,7 +83,7 @@ def audit(
         rate = automatic_rate(training, kind, strategy, task.outputs, guarantee.plan.steps, guarantee.plan)
     with open_runtime(compute, exact_precision(training.precision, guarantee.randomness == "secret")) as runtime:
         network = Pretrained(model, source, compute.cache_dir).network(task, strategy, training, 0).to(runtime.device)
-        real = Inputs.load(encoded).only(examples)
+        real = network.inputs(encoded).only(examples)
         planted = Planted.among(real, owners[examples], included, network, guarantee.plan)
         training = training.model_copy(update={"steps": planted.plan.steps, "batch_size": planted.plan.batch_size})
         feed = Feed(planted.inputs, runtime)

@@ -19,7 +19,6 @@ from dpsweep.models.store import Pretrained, load_trained
 from dpsweep.progress import Progress
 from dpsweep.study.model import Compute
 from dpsweep.study.settings import Influence
-from dpsweep.tasks.inputs import Inputs
 from dpsweep.tasks.split import Split
 from dpsweep.training.device import open_runtime
 from dpsweep.training.evaluate import trained_network
@@ -61,7 +60,7 @@ def influence(
 
     with open_runtime(compute) as runtime, saving(save, compute.save_every_minutes) as pause:
         network.to(runtime.device)
-        feeds = {name: Feed(task.for_the_model(Inputs.load(folder)), runtime) for name, folder in encoded.items()}
+        feeds = {name: Feed(network.inputs(folder), runtime) for name, folder in encoded.items()}
         gradients = {name: ExampleGradients(network, feed) for name, feed in feeds.items()}
         done, loaded = int(sums["done"][0]), None
         progress = Progress("piece", len(work), done)

@@ -10,7 +10,6 @@ from dpsweep.metrics.audit import membership_scores
 from dpsweep.models.source import ModelSource
 from dpsweep.models.store import Pretrained
 from dpsweep.study.model import Compute
-from dpsweep.tasks.inputs import Inputs
 from dpsweep.tasks.split import Split
 from dpsweep.training.device import open_runtime
 from dpsweep.training.evaluate import trained_network
@@ -52,7 +51,7 @@ def membership(
         network.to(runtime.device)
 
         def losses(name: str) -> np.ndarray:
-            feed = Feed(task.for_the_model(Inputs.load(encoded[name])).only(chosen[name]), runtime)
+            feed = Feed(network.inputs(encoded[name]).only(chosen[name]), runtime)
             return runtime.within_memory(lambda: logits_and_losses(network, feed))[1]
 
         scores = membership_scores(losses("train"), losses("held_out"))

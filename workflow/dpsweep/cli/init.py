@@ -19,6 +19,9 @@ def init(
     unused: Unused = None,
     exact_labels: ExactLabels = False,
     model: Annotated[str | None, typer.Option(help="The model to train: a name on the Hub, or a folder.")] = None,
+    language: Annotated[
+        str | None, typer.Option(help="The language of all texts, such as en. It picks the model.")
+    ] = None,
     public_labels: Annotated[bool, typer.Option("--public-labels", help="The list of labels is no secret.")] = False,
     output: Annotated[Path | None, typer.Option(help="The study file to write.")] = None,
     epsilon: Annotated[
@@ -41,6 +44,7 @@ def init(
         unused=unused or (),
         exact_labels=exact_labels,
         model=model,
+        language=language,
         public_labels=public_labels,
         output=output,
         epsilon=epsilon,

@@ -14,6 +14,7 @@ import jinja2
 from dpsweep.data.division import Division
 from dpsweep.data.example_types import Example, input_key
 from dpsweep.data.finding.examples import layout_to_state
+from dpsweep.data.first_model import first_encoder
 from dpsweep.data.inspect import Reading, read_checked
 from dpsweep.data.readers.folders import is_imdb
 from dpsweep.data.table import Table, how_to_rule_out, one_line_of_yaml, plain
@@ -100,9 +101,8 @@ def _hints(reading: Reading, train: list[Example]) -> Iterator[str]:
             f"About {long_prompts:,} prompts may be longer than {longest - _NEW_TOKENS} subwords, and then lose their "
             "ends. To keep them whole, raise `max_length`."
         )
-    if task.readout in ("sequence", "next_token") and long_texts > len(train) / 20:
-        advice = "add `long_texts: windows`" if task.readout == "sequence" else "raise `max_length`"
-        yield f"Many of your texts may be longer than {longest} subwords, and are then cut. To read more, {advice}."
+    if task.generates and long_texts > len(train) / 20:
+        yield f"Many of your texts may be over {longest} subwords, and are then cut. To read more, raise `max_length`."
     counts = Counter(label for example in train for label in example.labels)
     if task.problem_type == "single_label_classification" and max(counts.values()) > 3 * min(counts.values()):
         yield "Your classes differ much in size, and accuracy would hide the rare ones. Look at macro F1 as well."
@@ -134,6 +134,7 @@ def write_study(
     unused: Sequence[str] = (),
     exact_labels: bool = False,
     model: str | Path | None = None,
+    language: str | None = None,
     public_labels: bool = False,
     output: Path | str | None = None,
     epsilon: float | None = None,
@@ -186,6 +187,7 @@ def write_study(
         labels=labels,
         public_labels=public_labels,
         model=model and (_from_study(Path(model), output) if Path(model).exists() else str(model)),
+        encoder=first_encoder(task_kind(reading.kind).readout, "text_pair" in table.roles, language),
         unit=unit,
         max_new_tokens=_NEW_TOKENS,
         epsilon=epsilon,

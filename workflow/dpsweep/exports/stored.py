@@ -12,10 +12,10 @@ from dpsweep.exports.hub_format import save_for_transformers
 from dpsweep.exports.model import Model
 from dpsweep.files import read_json, write_json
 from dpsweep.models.architecture import stored_architecture
-from dpsweep.models.backbones import backbone_class
+from dpsweep.models.backbones import assemble, backbone_class
 from dpsweep.models.backbones.base import Weights, under
 from dpsweep.models.network import Usage
-from dpsweep.models.store import Pretrained, assemble, network_for
+from dpsweep.models.store import Pretrained, network_for
 from dpsweep.provenance import required
 from dpsweep.registry import task_kind
 from dpsweep.study.settings import Training, Windows
@@ -25,7 +25,7 @@ FORMAT_VERSION = 4
 # Our description, the head, and the tokenizer exactly as training used it stand beside transformers' files.
 OURS, _HEAD = Path("dpsweep", "model.json"), Path("dpsweep", "head.safetensors")
 _WEIGHTS = "model.safetensors"
-_TO_PREDICT = {*Windows.model_fields, "max_answer_length", "lstm_size", "precision"}
+_TO_PREDICT = {*Windows.model_fields, "max_answer_length", "lstm_size", "precision", "valid_tags"}
 
 
 def _padding(generates: bool, left_agrees: bool) -> str:
@@ -48,8 +48,16 @@ def save_model(model: Model, pretrained: Pretrained, folder: Path) -> Usage:
         "settings": model.settings.model_dump(include=_TO_PREDICT) | network.exported_settings,
         "columns": model.columns,
         "lstm": network.lstm is not None,
-    } | {key: known[key] for key in ("unknown_id", "end_id", "architecture") if key in known}
-    if network.lstm is None:
+    } | {key: known[key] for key in ("unknown_id", "end_id", "contract", "architecture") if key in known}
+    (folder / OURS.parent).mkdir(exist_ok=True)
+    shutil.copyfile(pretrained.folder / "tokenizer.json", folder / OURS.with_name("tokenizer.json"))
+    if network.form == "mixed":
+        from dpsweep.exports.onnx_format import save_for_onnx  # No other export needs ONNX.
+
+        _save(network.merged_weights(), folder / _WEIGHTS)
+        library, text = save_for_onnx(model, pretrained.source.name, known["revision"], folder / _WEIGHTS)
+        usage = Usage(library, f"{text}\n\n{model.task.reading(model.settings, model.tokenizer, False)}")
+    elif network.lstm is None:
         loader, left_agrees = save_for_transformers(model, pretrained.source.name, known["revision"], folder)
         _save(network.head_to_export(), folder / _HEAD)
         description["class"], (library, text) = loader, network.usage(loader)
@@ -61,12 +69,11 @@ def save_model(model: Model, pretrained: Pretrained, folder: Path) -> Usage:
     for file in folder.rglob("*.safetensors"):
         file.chmod(folder.stat().st_mode & 0o666)  # safetensors ignores the user's umask.
     write_json(folder / OURS, description)
-    shutil.copyfile(pretrained.folder / "tokenizer.json", folder / OURS.with_name("tokenizer.json"))
     return usage
 
 
 def _weights(folder: Path, description: dict[str, Any]) -> Weights:
-    if description["lstm"]:
+    if description["lstm"] or description["settings"].get("features") == "mixed":
         return {name.removeprefix("encoder."): part for name, part in load_file(required(folder / _WEIGHTS)).items()}
     if not (loader := description.get("class", "AutoModel")).startswith("AutoModel"):
         raise UserError(f"dpsweep exports no model as '{loader}'. Copy or export it again.")
@@ -86,9 +93,11 @@ def load_model(folder: Path) -> Model:
         raise UserError(f"{folder} was exported by a newer dpsweep. Upgrade.")
     task, settings = task_kind(description["kind"])(**description["task"]), Training(**description["settings"])
     backbone, above = assemble(stored_architecture(description["architecture"]), _weights(folder, description), folder)
-    network = network_for(task, backbone, above, "lstm-head" if description["lstm"] else "full", settings, seed=0)
+    strategy = "lstm-head" if description["lstm"] else "head" if settings.features == "mixed" else "full"
+    network = network_for(task, backbone, above, strategy, settings, seed=0)
     if missing := sorted(network.head_to_export().keys() - above.keys()):
         raise UserError(f"{folder} lacks {len(missing)} weights, such as '{missing[0]}'. Copy or export it again.")
-    network.load_state_dict(above, strict=False)
+    network.load_exported(above)
     network.tokenizer = Tokenizer(folder / OURS.parent)
+    network.follow(network.tokenizer.contract)
     return Model(description["kind"], task, settings, description["columns"], network.tokenizer, network)

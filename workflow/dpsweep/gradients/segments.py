@@ -1,16 +1,17 @@
 """Rows packed end to end, and which consecutive rows belong together."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache, cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+Kept = TypeVar("Kept")
 _log = logging.getLogger("dpsweep")
 _CHEAP_CALLS_ON = ("cpu",)
 _KERNELS_ON = ("cuda",) if torch.version.cuda else ()
@@ -67,6 +68,13 @@ class Segments:
         self.longest = int(self.lengths.max())
         self._pair_weights: dict[torch.dtype, Tensor] = {}
         self._spread: tuple[Tensor, Tensor] | None = None
+        self._remembered: dict[Hashable, Any] = {}
+
+    def remembered(self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
+        """A full batch keeps its segments from step to step, and with them what does not change between steps."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return self._remembered[key]
 
     def _put(self, array: np.ndarray) -> Tensor:
         return to_device(array, self.device)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from dpsweep.errors import UserError
 from dpsweep.gradients.matmul import linear, narrowed
 from dpsweep.gradients.segments import Segments
-from dpsweep.gradients.terms import Explicit, Lookup, Outer, SideBySide, Term, wide
+from dpsweep.gradients.terms import Explicit, Lookup, OnFixed, Outer, SideBySide, Term, wide
 
 
 @contextmanager
@@ -56,18 +56,21 @@ class Tape:
     def over(self, rows: np.ndarray) -> "Tape":
         """The same tape, for a layer in which each input has so many `rows` in place of its tokens."""
         view = copy.copy(self)
-        if self._tokens is not None:
-            starts = self._inputs.bounds[:-1] if self._inputs and self._tokens.count > 1 else [0]
-            view._tokens = Segments(np.add.reduceat(rows, starts), self._tokens.device)
+        if (tokens := self._tokens) is not None:
+            lengths = np.add.reduceat(rows, self._inputs.bounds[:-1] if self._inputs and tokens.count > 1 else [0])
+            view._tokens = tokens.remembered(lengths.tobytes(), lambda: Segments(lengths, tokens.device))
         return view
 
-    def linear(self, layer: nn.Linear, x: Tensor, per_input: bool = False) -> Tensor:
-        return self.affine(layer.weight, layer.bias, x, per_input)
+    def linear(self, layer: nn.Linear, x: Tensor, per_input: bool = False, fixed: bool = False) -> Tensor:
+        return self.affine(layer.weight, layer.bias, x, per_input, fixed)
 
-    def affine(self, weight: Tensor, bias: Tensor | None, x: Tensor, per_input: bool = False) -> Tensor:
+    def affine(
+        self, weight: Tensor, bias: Tensor | None, x: Tensor, per_input: bool = False, fixed: bool = False
+    ) -> Tensor:
+        """`fixed` promises that this layer gets the same `x` whenever these records come again."""
         x = narrowed(x)
         output = linear(x, weight, bias)
-        self.note_affine(weight, bias, x, output, per_input)
+        self.note_affine(weight, bias, x, output, per_input, fixed)
         return output
 
     def side_by_side(self, layers: Sequence[nn.Linear], x: Tensor) -> Tensor:
@@ -85,12 +88,18 @@ class Tape:
         return output
 
     def note_affine(
-        self, weight: Tensor, bias: Tensor | None, x: Tensor, output: Tensor, per_input: bool = False
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        x: Tensor,
+        output: Tensor,
+        per_input: bool = False,
+        fixed: bool = False,
     ) -> None:
         """Declare that `x @ weight.T + bias` has the same gradient as `output`."""
         rows = self._inputs if per_input else self._tokens
         if rows is not None:
-            self._watch(weight, output, lambda gradient: Outer(weight, x, gradient, rows))
+            self._watch(weight, output, lambda gradient: (OnFixed if fixed else Outer)(weight, x, gradient, rows))
             self._watch_bias(bias, output, rows)
 
     def transposed_affine(self, weight: Tensor, bias: Tensor | None, x: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from dpsweep.gradients.segments import Segments, has_kernels, slack
 
 LONGEST_SUM = 2**16
 _PAIRS_IN_A_KERNEL = 4  # It does so many products of tokens in the time of one product that forms a gradient.
+_MOST_PRODUCTS_OF_A_ROW = 128  # More would take much memory to keep.
 _BF16_ROUNDING = 2.0**-8  # The most that it changes a number by, relative to that number.
 
 
@@ -206,6 +207,22 @@ class Outer(Factored):
             else:
                 inputs = (inputs * scale).to(inputs.dtype)
         return gradients, inputs
+
+
+@dataclass
+class OnFixed(Outer):
+    """The weight of a linear layer whose input is the same at every step, so that its products are computed once."""
+
+    def _squared_norms(self) -> Tensor:
+        records = self.records
+        if records.longest == 1 and records.rows == records.count:
+            lengths = records.remembered(self.parameter, lambda: _squared_lengths(self.inputs))
+            return _squared_lengths(self.gradients) * lengths
+        if records.longest > _MOST_PRODUCTS_OF_A_ROW:
+            return super()._squared_norms()
+        products = records.remembered(self.parameter, lambda: [x @ x.mT for x in records.blocks(wide(self.inputs))])
+        bands = zip(records.bands, records.blocks(wide(self.gradients)), products, strict=True)
+        return _joined([band.segments.pair_sums((rows @ rows.mT).mul_(kept)) for band, rows, kept in bands])
 
 
 @dataclass

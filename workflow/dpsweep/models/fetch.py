@@ -14,10 +14,12 @@ from dpsweep.data.sources.vectors import fetch, read_vectors
 from dpsweep.errors import UserError
 from dpsweep.files import hash_file, write_json
 from dpsweep.models.architecture import WORD_VECTORS, Architecture
-from dpsweep.models.backbones import backbone_class
+from dpsweep.models.backbones import assemble, backbone_class
 from dpsweep.models.backbones.base import Weights
-from dpsweep.models.checkpoints import load_pretrained
+from dpsweep.models.checkpoints import load_pretrained, load_with_gaps
+from dpsweep.models.preparation import READER, prepare_reader
 from dpsweep.models.source import ModelSource, look_up
+from dpsweep.tasks.tokenizer import Tokenizer
 
 _SPECIALS = ("[UNK]", "[CLS]", "[SEP]")
 
@@ -52,6 +54,15 @@ def _word_vectors(vectors: str, data_dir: Path) -> tuple[str, np.ndarray]:
     return tokenizer.to_str(), np.vstack([table.mean(0), markers, table]).astype(np.float32)
 
 
+def _span_head(name: str, revision: str | None) -> Weights:
+    model, missing = load_with_gaps("AutoModelForQuestionAnswering", name, revision)
+    if missing or not hasattr(model, "qa_outputs"):
+        raise UserError(
+            f"'{name}' has no trained head for answering questions. Remove 'head', or choose another model."
+        )
+    return {f"span.{part}": weight for part, weight in model.qa_outputs.state_dict().items()}
+
+
 def _read(source: ModelSource) -> tuple[Architecture, str | None, str, dict[str, int], Weights]:
     revision, ids = source.revision, {"unknown_id": 0}
     if source.vectors:
@@ -66,7 +77,7 @@ def _read(source: ModelSource) -> tuple[Architecture, str | None, str, dict[str,
             shape, weights = backbone_class(whole).fetch(source.name, revision, whole, source.kept_of(whole).layers)
             if shape.layers < whole.layers:  # The pooler was trained on the last layer, and goes with it.
                 weights = {name: weight for name, weight in weights.items() if not name.startswith("pooler.")}
-            return shape, revision, tokenizer, ids, weights
+            return shape, revision, tokenizer, ids, weights | (_span_head(source.name, revision) if source.head else {})
         table = np.random.default_rng(0).standard_normal((tokens, source.dimensions), dtype=np.float32)
     shape = Architecture(WORD_VECTORS, len(table), table.shape[1], table.shape[1])
     return shape, revision, tokenizer, ids, {"embeddings.words.weight": torch.from_numpy(table)}
@@ -83,3 +94,8 @@ def fetch_model(*, source: ModelSource, cache_dir: Path, out: Path) -> None:
         temporary.replace(cache_dir / "models" / f"{digest}.safetensors")
     description = {"revision": revision, "weights": digest, **ids, "architecture": asdict(shape)}
     write_json(out / "model.json", description)
+    if source.reader:
+        reader = prepare_reader(source, revision, assemble(shape, weights, out)[0], Tokenizer(out))
+        save_file({f"reader.{name}": weight for name, weight in reader.state_dict().items()}, out / READER)
+        prepared = {"contract": reader.contract.model_dump(), "reader": hash_file(out / READER)}
+        write_json(out / "model.json", description | prepared)

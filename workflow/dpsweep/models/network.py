@@ -16,6 +16,7 @@ from dpsweep.gradients.segments import Segments
 from dpsweep.gradients.tape import Tape
 from dpsweep.gradients.terms import wide
 from dpsweep.models.backbones.base import Adapter, Backbone, Linear, Weights
+from dpsweep.models.contract import Contract
 from dpsweep.models.dropout import Dropout
 from dpsweep.models.head import LabelNames, Scaling
 from dpsweep.models.lstm import BiLSTM
@@ -42,6 +43,7 @@ class Network(nn.Module, ABC):
 
     head: Linear
     per_input: ClassVar[bool] = False  # Whether the logits have one row for each input.
+    form: ClassVar[str] = "last"  # The value of `features` for which its inputs are encoded.
     loaders: tuple[str, ...]  # transformers' classes that may hold its export, the best first.
 
     def __init__(
@@ -79,6 +81,16 @@ class Network(nn.Module, ABC):
     def head_input(self) -> str | None:
         """A warm start's head carries over between networks for which this is the same, unless it is None."""
         return None
+
+    def takes_over(self, head_input: str | None) -> bool:
+        return head_input == self.head_input
+
+    def follow(self, contract: Contract) -> None:
+        """Read the backbone as its makers say, if this readout can."""
+
+    def inputs(self, encoded: Path) -> Inputs:
+        """Load a split in the form that this network reads, with its own numbers for the labels."""
+        return self.own_labels(Inputs.load(encoded, self.form))
 
     def pool(self, states: Tensor, tokens: Segments) -> Tensor:
         """Make one vector of each input's states, in the way that `pooling` names."""
@@ -120,6 +132,9 @@ class Network(nn.Module, ABC):
     def head_to_export(self) -> Weights:
         """`dpsweep predict` reads these beside the backbone, in whichever class that was saved."""
         return {name: weight for name, weight in self.merged_weights().items() if not name.startswith("encoder.")}
+
+    def load_exported(self, above: Weights) -> None:
+        self.load_state_dict(above, strict=False)
 
     def their_model(self, loader: str, config: Any) -> Any | None:
         """Build transformers' class `loader` with this network's weights, unless it cannot hold them."""
@@ -193,6 +208,14 @@ class Network(nn.Module, ABC):
     def frozen_pooling(self) -> str | None:
         """If nothing below the pooling is trained, the frozen layers' output is one vector for each input."""
         return self.pooling if self.cut == self.encoder.shape.layers else None
+
+    def frozen_bounds(self, inputs: Inputs) -> np.ndarray:
+        """Say where each input's rows of `frozen_features` begin."""
+        return np.arange(len(inputs) + 1) if self.frozen_pooling else inputs.token_bounds
+
+    @property
+    def frozen_width(self) -> int:
+        return self.encoder.shape.hidden_size
 
     @torch.no_grad()
     def frozen_features(self, batch: Batch) -> Tensor:

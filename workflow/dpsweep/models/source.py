@@ -14,7 +14,8 @@ from dpsweep.models.architecture import Architecture, describe
 class ModelSource(BaseModel):
     """It names a transformer, or for a BiLSTM either word `vectors` or random ones of `dimensions` for `name`'s tokens.
 
-    With `layers`, only so many of a transformer's layers are kept, from the bottom.
+    With `layers`, only so many of a transformer's layers are kept, from the bottom. With `head`, its head for
+    answering questions is kept too. With `reader`, it is prepared for a mixed head, and `prefix` replaces its prompt.
     """
 
     name: str
@@ -22,6 +23,9 @@ class ModelSource(BaseModel):
     vectors: str | None = None
     layers: int | None = None
     dimensions: int | None = None
+    head: bool = False
+    reader: bool = False
+    prefix: str | None = None
     data_dir: Path
 
     def kept_of(self, shape: Architecture) -> Architecture:
@@ -46,18 +50,21 @@ def access_advice(error: BaseException | None) -> str | None:
     return access_advice(error.__cause__) if error else None
 
 
-def _config_file(name: str, revision: str | None) -> Path:
+def model_file(name: str, revision: str | None, file: str) -> Path | None:
+    """Find or download one of a model's files, or give None if it has no such file."""
     if Path(name).is_absolute():
-        if not (Path(name) / "config.json").is_file():
-            raise UserError(f"{name} holds no config.json. Name a folder written by `save_pretrained`.")
-        return Path(name) / "config.json"
-    from huggingface_hub import hf_hub_download
+        return Path(name, file) if Path(name, file).is_file() else None
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import RemoteEntryNotFoundError
     from huggingface_hub.utils import disable_progress_bars
 
     try:
         with disable_progress_bars():
-            return Path(hf_hub_download(name, "config.json", revision=revision))
+            return Path(hf_hub_download(name, file, revision=revision))
     except Exception as error:  # The client raises many unrelated types.
+        cached = try_to_load_from_cache(name, file, revision=revision) if "/" in name.strip("/") else None
+        if isinstance(error, RemoteEntryNotFoundError) or not isinstance(cached, str | None):  # It is known to lack it.
+            return None
         advice = access_advice(error) or "Check the name and the network, or download the model and name its folder."
         raise ModelUnavailable(
             f"'{name}' is not a folder, and the Hugging Face Hub did not supply it ({type(error).__name__}). {advice}"
@@ -66,7 +73,8 @@ def _config_file(name: str, revision: str | None) -> Path:
 
 def look_up(name: str, revision: str | None) -> tuple[Architecture, str | None]:
     """Give the architecture and, for a Hub model, the commit that `revision` stands for now."""
-    path = _config_file(name, revision)
+    if (path := model_file(name, revision, "config.json")) is None:
+        raise UserError(f"{name} holds no config.json. Name a model written by `save_pretrained`.")
     try:
         config = read_json(path)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:

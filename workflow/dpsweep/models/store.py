@@ -11,10 +11,12 @@ from torch import nn
 
 from dpsweep.errors import UserError
 from dpsweep.files import atomic, hash_once, read_json
-from dpsweep.models.architecture import Architecture, stored_architecture
-from dpsweep.models.backbones import backbone_class
+from dpsweep.models.architecture import stored_architecture
+from dpsweep.models.backbones import assemble
 from dpsweep.models.backbones.base import Backbone, Weights, under
+from dpsweep.models.contract import Contract
 from dpsweep.models.network import Network
+from dpsweep.models.preparation import READER
 from dpsweep.models.readouts import readout_named
 from dpsweep.models.source import ModelSource
 from dpsweep.provenance import required
@@ -59,32 +61,23 @@ class Pretrained:
         """Take the task's labels from a warm start's head, if that has them all and reads the same features."""
         start = self.description.get("warm_start", {})
         # Version 0.2 stored just the rows for the private task's labels.
-        rows = task.head_rows(start.get("labels", task.classes)) if start.get("head") == network.head_input else None
+        rows = task.head_rows(start.get("labels", task.classes)) if network.takes_over(start.get("head")) else None
         return {part: weight[rows] for part, weight in under(self._warm, "head").items()} if rows else None
 
     def encoder(self, dropout: float | None = None) -> tuple[Backbone, Weights]:
         """Build the pretrained backbone, and give the weights that stand above it, such as a `pooler`."""
-        weights = load_file(self.weights_file()) | self._warm
+        reader = load_file(required(self.folder / READER)) if "reader" in self.description else {}
+        weights = load_file(self.weights_file()) | reader | self._warm
         return assemble(stored_architecture(self.description["architecture"]), weights, self.folder, dropout)
 
     def network(self, task: TaskKind, strategy: str, settings: Training, seed: int) -> Network:
         network = network_for(task, *self.encoder(settings.dropout), strategy, settings, seed)
+        network.follow(Contract(**self.description.get("contract", {})))
         if task.generates:
             network.tokenizer = Tokenizer(self.folder)
         if head := self.head_for(task, network):
             network.set_plain_head(head)
         return network
-
-
-def assemble(
-    shape: Architecture, weights: Weights, origin: Path, dropout: float | None = None
-) -> tuple[Backbone, Weights]:
-    """Build a backbone from its own among the `weights` of `origin`, and return it with the others."""
-    backbone = backbone_class(shape)(shape, dropout)
-    missing, others = backbone.load_state_dict(weights, strict=False, assign=True)
-    if missing:
-        raise UserError(f"{origin} lacks {len(missing)} weights, such as '{missing[0]}'. Copy or make it again.")
-    return backbone, {name: weights[name] for name in others}
 
 
 def network_for(

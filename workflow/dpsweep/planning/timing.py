@@ -36,12 +36,13 @@ class Timing:
         records = int(splits["train"].records(setup.unit).max()) + 1
         # Word vectors are not read for a trial, and a subword vocabulary gives about their lengths.
         name = Model.model_fields["vocabulary"].default if setup.source.vectors else setup.source.name
-        sample = sample_inputs(splits["train"], name, setup.source.revision, shape, setup.settings.training)
         compute = setup.study.compute
         for strategy in dict.fromkeys(cell.strategy for cell, _ in waiting):
             key = (setup.task.name, setup.model.display_name, strategy)
             trainings = {name: for_records(stated, records) for name, stated in setup.trainings[strategy].items()}
-            speed = measure_speed(splits["train"], sample, shape, strategy, next(iter(trainings.values())), compute)
+            first = next(iter(trainings.values()))
+            sample = sample_inputs(splits["train"], name, setup.source.revision, shape, first)
+            speed = measure_speed(splits["train"], sample, shape, strategy, first, compute)
             self.seconds[key], self.device = speed.frozen * sizes.total(), speed.device
             for run in (run for cell, run in waiting if cell.strategy == strategy):
                 settings = trainings[setup.stated.likely_variant(run)]

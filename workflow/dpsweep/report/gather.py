@@ -134,7 +134,8 @@ def tabulate(
         for baseline, folder in (references or {}).get(name, {}).items():
             owner = names if baseline == UNTRAINED else {"task": setup.task}
             parts["baselines"].append(pd.read_parquet(folder / "baselines.parquet").assign(**owner, baseline=baseline))
-        parts["notes"].append(pd.DataFrame({"note": list(_truncation_notes(encoded[name]))}).assign(**names))
+        cut = _truncation_notes(encoded[name], {strategy for strategy, _ in setup.cells.values()})
+        parts["notes"].append(pd.DataFrame({"note": list(cut)}).assign(**names))
     tables = {name: _joined(name, parts[name]) for name in {*parts, *_COLUMNS}}
     tables["summary"] = summarise(tables["runs"], tables["scores"])
     failures = pd.DataFrame(audit_notes(tables.get("audit", pd.DataFrame())))
@@ -156,12 +157,17 @@ def _joined(name: str, frames: list[pd.DataFrame]) -> pd.DataFrame:
     return joined.reindex(columns=columns)
 
 
-def _truncation_notes(encoded: dict[str, Path]) -> Iterator[str]:
-    counts = [
-        f"{count:,} {split}" + ("" if language == NO_LANGUAGE else f" in {language}")
-        for split, folder in encoded.items()
-        for language, count in read_json(folder / "summary.json")["truncated"].items()
-        if count
-    ]
-    if counts:
-        yield f"Some examples were cut at the length limit: {', '.join(counts)}."
+def _truncation_notes(encoded: dict[str, Path], strategies: set[str]) -> Iterator[str]:
+    """A mixed head reads more of a long text than the other strategies do."""
+    summaries = {split: read_json(folder / "summary.json") for split, folder in encoded.items()}
+    mixed = strategies & {"head"} if all("truncated_mixed" in summary for summary in summaries.values()) else set()
+    for key, own in {"truncated": strategies - mixed, "truncated_mixed": mixed}.items():
+        counts = [
+            f"{count:,} {split}" + ("" if language == NO_LANGUAGE else f" in {language}")
+            for split, summary in summaries.items()
+            for language, count in summary.get(key, {}).items()
+            if count and own
+        ]
+        whose = f" for {', '.join(sorted(own))}" * (own != strategies)
+        if counts:
+            yield f"Some examples were cut at the length limit{whose}: {', '.join(counts)}."

@@ -10,7 +10,6 @@ from dpsweep.engine.job import Job
 from dpsweep.errors import UserError
 from dpsweep.files import read_json
 from dpsweep.stages.stage import BEFORE_RUNS, Call, Stage
-from dpsweep.study.settings import Windows
 from dpsweep.sweep.sources import corpus_content, data_content, model_content
 from dpsweep.sweep.sweep import Scope
 
@@ -60,8 +59,7 @@ def prepare_corpus(scope: Scope) -> Call:
 
 @_before_runs("tasks.encode:encode")
 def encode(scope: Scope) -> Call:
-    windows = scope.setup.settings.training.model_dump(include=set(Windows.model_fields))
-    return Call({"kind": scope.setup.kind, "windows": windows})
+    return Call({"kind": scope.setup.kind, "windows": scope.setup.windows})
 
 
 @_before_runs("tasks.corpus:encode_corpus")

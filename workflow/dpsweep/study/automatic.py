@@ -27,6 +27,8 @@ def for_strategy(stated: StatedTraining, kind: str, strategy: str, bilstm: bool)
     if stated.optimizer == "auto":
         descent = {"optimizer": "sgd", "momentum": _HEAD_MOMENTUM, "schedule": "constant"}
         changes |= descent if linear else {"optimizer": "adamw"}
+    if strategy != "head":
+        changes |= {"features": "last", "pairs": "joint"}
     if strategy in ("head", "lstm-head"):
         changes["head_learning_rate"] = None  # There the study's learning rates are the head's.
     elif stated.optimizer == "auto" and scaled:

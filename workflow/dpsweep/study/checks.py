@@ -20,8 +20,11 @@ def _check_head(setup: StatedSetup, kind: str, strategy: str, variant: str, docu
         keys = ("variants", variant, key) if in_variant else ("training", key) if hasattr(training, key) else (key,)
         raise document.error(setup.keys_of(document, *keys), problem)
 
-    if training.centring and not training.feature_length:
-        refuse("the noisy mean needs features of a known length. Add 'feature_length: 8'.", "centring")
+    scaled = {"centring": training.centring, "balancing": training.balancing, "features": training.features == "mixed"}
+    for key in (key for key, used in scaled.items() if used and not training.feature_length):
+        refuse("this needs features of a known length. Add 'feature_length: 8'.", key)
+    if training.pairs == "apart" and training.features != "mixed":
+        refuse("only a mixed head reads the two texts apart. Add 'features: mixed', or remove this key.", "pairs")
     for problem, key in task_kind(kind).problems(training, strategy):
         refuse(problem, key)
     for key in ("learning_rates", "non_private_learning_rates"):
@@ -48,6 +51,9 @@ def check_setup(setup: StatedSetup, kind: str, strategies: Iterable[str], docume
     generates = task_kind(kind).generates
     if generates and setup.model.name == BILSTM:
         raise document.error(setup.model_keys, "a BiLSTM cannot generate. Choose a decoder such as distilgpt2.")
+    if setup.model.head and task_kind(kind).readout != "span":
+        problem = "only a model that answers questions can keep its head. Remove this key."
+        raise document.error((*setup.model_keys, "head"), problem)
     if setup.task.exposure and not generates:
         problem = "only a model that generates can recite a secret. For other kinds, use 'audit'."
         raise document.error((*setup.task_keys, "exposure"), problem)

@@ -58,6 +58,8 @@ class Model(Settings):
     label: Name | None = None
     revision: Name | None = None
     layers: Count | None = None
+    prefix: Annotated[str, Field(max_length=200)] | None = None
+    head: bool = False
     vectors: LocalOrName | None = None
     vocabulary: LocalOrName = "google-bert/bert-base-uncased"
     dimensions: Count = 100
@@ -67,6 +69,8 @@ class Model(Settings):
         for key in sorted(self.model_fields_set & {"vectors", "vocabulary", "dimensions"}):
             if self.name != BILSTM:
                 raise key_error(key, f"only the model '{BILSTM}' takes this key. Remove it.")
+        if self.head and (self.layers or self.name == BILSTM):
+            raise key_error("head", "a head reads the last layer of a whole transformer. Remove this key.")
         if self.layers and self.name == BILSTM:
             raise key_error("layers", f"the model '{BILSTM}' always has two. Remove this key.")
         return self

@@ -35,9 +35,10 @@ STRATEGIES = ("full", "encoder", "last2", "head", "lstm-head", "bias", "lora")
 # Left out of a run's record at their defaults, so that the runs made before these keys existed stay up to date.
 _ADDED_KEYS = (
     "pooling", "feature_length", "centring", "head_start", "head_learning_rate", "evaluate_at", "max_new_tokens",
+    "features", "pairs", "balancing", "valid_tags",
 )  # fmt: skip
 # Only a linear head on the encoder's own features reads these.
-HEAD_SETTINGS = ("pooling", "feature_length", "centring", "head_start")
+HEAD_SETTINGS = ("pooling", "feature_length", "centring", "head_start", "features", "pairs", "balancing")
 SPECIAL_TOKENS = 4  # The most that a tokenizer puts around two texts.
 
 Rate = Annotated[Positive | Literal["auto"], number_or(Positive, "auto")]
@@ -63,6 +64,8 @@ class Windows(Section):
     max_question_length: Count = 64
     long_texts: Literal["truncate", "windows"] = "truncate"
     max_new_tokens: Count = 64
+    features: Literal["last", "mixed"] = "last"
+    pairs: Literal["joint", "apart"] = "joint"
 
 
 class Training(Windows):
@@ -89,6 +92,8 @@ class Training(Windows):
     pooling: Literal["first", "mean"] = "first"
     feature_length: Positive | None = None
     centring: Annotated[Fraction, Field(le=0.5)] = 0.0
+    balancing: Annotated[Fraction, Field(le=0.25)] = 0.0
+    valid_tags: bool = False
     head_start: Literal["random", "zero", "labels"] = "random"
     head_learning_rate: Positive | None = None
 

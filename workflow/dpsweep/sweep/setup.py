@@ -18,13 +18,13 @@ from dpsweep.study.document import Document, KeyPath
 from dpsweep.study.grid import Cell
 from dpsweep.study.model import BILSTM, Study
 from dpsweep.study.names import slug
-from dpsweep.study.settings import Corpus, StatedTraining
+from dpsweep.study.settings import Corpus, StatedTraining, Windows
 from dpsweep.sweep.sources import corpus_source, model_content, model_source, task_sources
 from dpsweep.training.calibrate import Secret
 
 # Marks a secret run whose training rows `limit` chose by record, which version 0.1 could not.
 BY_RECORD = {"limit_by": "record"}
-_IN_THE_PLAN = {"epochs", "steps", "batch_size", "clip_norm", "centring"}
+_IN_THE_PLAN = {"epochs", "steps", "batch_size", "clip_norm", "centring", "balancing"}
 
 
 class Setup:
@@ -48,7 +48,8 @@ class Setup:
         check_setup(self.stated, self.kind, self.strategies, document)
         if task.release:
             check_release(self.stated, cells, self.sources.splits, document)
-        self.source = model_source(self.model, study.data_folder)
+        reader = self.windows.get("features") == "mixed" and not task_kind(self.kind).labels_words
+        self.source = model_source(self.model, study.data_folder, reader)
         self.unit = self.settings.privacy.unit or ("group" if "group" in task.columns else "example")
         self.privacy = self.settings.privacy.model_copy(update={"unit": self.unit})
         try:
@@ -101,6 +102,11 @@ class Setup:
             for strategy in (*self.strategies, "head")
         }
 
+    @property
+    def windows(self) -> dict[str, Any]:
+        """These say how the examples are encoded. All variants share them."""
+        return next(iter(self.trainings["head"].values())).model_dump(include=set(Windows.model_fields))
+
     def in_the_plan(self, cell: Cell, variant: str) -> dict[str, Any]:
         return self.trainings[cell.strategy][variant].model_dump(include=_IN_THE_PLAN)
 
@@ -128,7 +134,7 @@ class Setup:
     @property
     def references(self) -> list[str]:
         """The BiLSTM has no pretrained layers to read the label names with."""
-        offered = task_kind(self.kind).references if self.settings.references else ()
+        offered = (*task_kind(self.kind).references, *["epsilon_0"] * self.model.head) * self.settings.references
         return [name for name in offered if name == "tfidf" or self.model.name != BILSTM]
 
     @property

@@ -117,9 +117,10 @@ def corpus_source(corpus: Corpus, train: list[Source], keys: KeyPath, document: 
     return CorpusSource.model_validate(corpus.model_dump() | {"languages": sorted(languages)})
 
 
-def model_source(model: Model, data_dir: Path) -> ModelSource:
+def model_source(model: Model, data_dir: Path, reader: bool = False) -> ModelSource:
     if model.name != BILSTM:
-        return ModelSource(name=model.name, revision=model.revision, layers=model.layers, data_dir=data_dir)
+        stated = model.model_dump(include={"name", "revision", "layers", "head", *["prefix"] * reader})
+        return ModelSource(**stated, reader=reader, data_dir=data_dir)
     if model.vectors:
         return ModelSource(name=BILSTM, vectors=model.vectors, data_dir=data_dir)
     return ModelSource(name=model.vocabulary, revision=model.revision, dimensions=model.dimensions, data_dir=data_dir)
@@ -138,8 +139,11 @@ def model_content(source: ModelSource, **_places: Path) -> dict[str, Any]:
     """A folder counts by its content. A Hub name is pinned to a commit when it is first fetched."""
     if source.vectors:
         return {"vectors": vectors.identity(source.vectors, source.data_dir)}
-    folder, cut = Path(source.name), {"layers": source.layers} if source.layers else {}
+    folder = Path(source.name)
+    taken = source.model_dump(include={"layers", "head", "reader", "prefix"}, exclude_defaults=True)
     if not folder.is_absolute():
-        return {"name": source.name, "revision": source.revision, "dimensions": source.dimensions, **cut}
-    files = [file for file in sorted(folder.glob("*")) if file.suffix in _MODEL_FILES and file.is_file()]
-    return {"files": {file.name: hash_once(file) for file in files}, "dimensions": source.dimensions, **cut}
+        return {"name": source.name, "revision": source.revision, "dimensions": source.dimensions, **taken}
+    modules = [*folder.glob("[0-9]*_*/*")] * source.reader  # sentence-transformers numbers the folders of its modules.
+    files = [file for file in sorted([*folder.glob("*"), *modules]) if file.suffix in _MODEL_FILES and file.is_file()]
+    hashes = {file.relative_to(folder).as_posix(): hash_once(file) for file in files}
+    return {"files": hashes, "dimensions": source.dimensions, **taken}

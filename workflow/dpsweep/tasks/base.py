@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -17,6 +17,7 @@ from dpsweep.tasks.inputs import Input, Inputs
 from dpsweep.tasks.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array
     from torch import Tensor
 
     from dpsweep.tasks.batch import Batch
@@ -145,6 +146,14 @@ class TaskKind(ABC):
         from dpsweep.models.readouts import readout_named  # Planning must not wait for torch.
 
         return readout_named(self.readout).cross_entropy(logits, batch)
+
+    def label_tallies(self, inputs: Inputs, logits: Callable[[], Sequence[np.ndarray]]) -> "csr_array":
+        """Give each input a row of what `balancing` sums. A row may depend on that input and its logits alone."""
+        raise NotImplementedError
+
+    def balancing_shift(self, tally: np.ndarray, deviation: float) -> np.ndarray | float:
+        """Say what to add to the head's biases, given that sum with noise of this deviation."""
+        raise NotImplementedError
 
     def to_generate(self, examples: pd.DataFrame) -> np.ndarray:
         """Choose the examples for which the model writes a text."""

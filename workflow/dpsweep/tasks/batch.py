@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dpsweep.gradients.segments import Segments, to_device
-from dpsweep.tasks.inputs import Inputs, bounds_of, gather_ranges
+from dpsweep.tasks.inputs import Input, Inputs, bounds_of, gather_ranges
 
 
 @dataclass
@@ -28,8 +30,9 @@ class Batch:
     target_positions: Tensor
     target_labels: Tensor
     weights: Tensor
+    parts: Tensor | None = None
     features: Tensor | None = None
-    for_head: tuple[Tensor, Tensor | None] | None = None
+    for_head: tuple[Any, Tensor | None] | None = None
 
     @classmethod
     def of(cls, inputs: Inputs, indices: np.ndarray, device: torch.device, shares: np.ndarray | None = None) -> Self:
@@ -52,13 +55,22 @@ class Batch:
             target_positions=integers(inputs.target_positions[targets]),
             target_labels=integers(inputs.target_labels[targets]),
             weights=to_device(weights, device),
+            parts=None if inputs.parts is None else integers(inputs.parts[tokens]),
         )
 
-    @property
+    def by_part(self) -> tuple[Inputs, np.ndarray, np.ndarray]:
+        """Make an input without targets of each part. Also say which input and which part each of those was."""
+        ids, types = (tokens.cpu().numpy() for tokens in (self.token_ids, self.type_ids))
+        parts = np.zeros_like(ids) if self.parts is None else self.parts.cpu().numpy()
+        bounds = np.union1d(self.tokens.bounds, np.flatnonzero(np.diff(parts)) + 1)
+        inputs = [[Input(ids[a:b].tolist(), types[a:b].tolist(), [], [], 0.0)] for a, b in pairwise(bounds)]
+        return Inputs.of(inputs), np.searchsorted(self.tokens.bounds, bounds[:-1], "right") - 1, parts[bounds[:-1]]
+
+    @cached_property
     def targets(self) -> Segments:
         return Segments(self.target_counts, self.tokens.device)
 
-    @property
+    @cached_property
     def target_rows(self) -> Tensor:
         """These are the targets' tokens, among all of the batch's."""
         return self.tokens.first[self.target_inputs] + self.target_positions

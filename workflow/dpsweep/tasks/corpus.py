@@ -9,11 +9,11 @@ from dpsweep.tasks.inputs import Input, Inputs
 from dpsweep.tasks.tokenizer import Tokenizer
 
 
-def sentence_inputs(texts: Sequence[str], tokenizer: Tokenizer, max_length: int) -> Inputs:
-    """Make one input for each text, whose targets are its subwords."""
+def sentence_inputs(texts: Sequence[str], tokenizer: Tokenizer, max_length: int, prefix: Sequence[int] = ()) -> Inputs:
+    """Make one input for each text, whose targets are its subwords and those of the `prefix` before it."""
     inputs = []
     for encoding in tokenizer.subwords(texts):
-        subwords = encoding.ids[: max_length - tokenizer.single.specials] or [tokenizer.unknown_id]
+        subwords = [*prefix, *encoding.ids][: max_length - tokenizer.single.specials] or [tokenizer.unknown_id]
         token_ids, type_ids, start = tokenizer.single.around(subwords)
         positions = list(range(start, start + len(subwords)))
         inputs.append([Input(token_ids, type_ids, positions, [0] * len(positions), weight=0.0)])

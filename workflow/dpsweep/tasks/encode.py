@@ -11,7 +11,12 @@ from dpsweep.tasks.tokenizer import Tokenizer
 
 def encode(*, kind: str, windows: Windows, train: Path, data: Path, model: Path, out: Path) -> None:
     split = Split.load(load_task(kind, train), data)
-    encoded = split.task.encode(split.examples, Tokenizer(model), windows)
-    Inputs.of(encoded).save(out)
-    truncated = {language: sum(encoded[row][0].truncated for row in rows) for language, rows in split.languages.items()}
-    write_json(out / "summary.json", {"truncated": truncated})
+    tokenizer = Tokenizer(model)
+    summary = {}
+    # Only the strategy `head` reads the mixed form, and a study may gain another strategy at any time.
+    for form in dict.fromkeys(("last", windows.features)):
+        encoded = split.task.encode(split.examples, tokenizer, windows.model_copy(update={"features": form}))
+        Inputs.of(encoded).save(out, form)
+        cut = {name: sum(encoded[row][0].truncated for row in rows) for name, rows in split.languages.items()}
+        summary["truncated" if form == "last" else f"truncated_{form}"] = cut
+    write_json(out / "summary.json", summary)

@@ -12,12 +12,16 @@ from safetensors.numpy import load_file, save
 
 from dpsweep.provenance import required
 
-FILE_NAME = "inputs.safetensors"
+# The file of each form that `features` may ask for.
+FILES = {"last": "inputs.safetensors", "mixed": "mixed.safetensors"}
 
 
 @dataclass
 class Input:
-    """An input is one sequence through the model. It adds `weight` times its targets' losses to its example's."""
+    """An input is one sequence through the model. It adds `weight` times its targets' losses to its example's.
+
+    For a mixed head, `parts` says which word each token belongs to, or which of several windows that lie end to end.
+    """
 
     token_ids: list[int]
     type_ids: list[int]
@@ -26,6 +30,7 @@ class Input:
     weight: float
     spans: list[tuple[int, int]] = field(default_factory=list)
     truncated: bool = False
+    parts: list[int] = field(default_factory=list)
 
 
 def bounds_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
@@ -51,10 +56,12 @@ class Inputs:
     target_bounds: np.ndarray
     weights: np.ndarray
     example_bounds: np.ndarray
+    parts: np.ndarray | None = None
 
     @classmethod
     def of(cls, examples: Sequence[Sequence[Input]]) -> Self:
         inputs = list(chain.from_iterable(examples))
+        parts = (part for one in inputs for part in one.parts or [0] * len(one.token_ids))
 
         def joined(name: str, dtype: Any) -> np.ndarray:
             return np.array(list(chain.from_iterable(getattr(one, name) for one in inputs)), dtype=dtype)
@@ -69,14 +76,16 @@ class Inputs:
             target_bounds=bounds_of([len(one.target_labels) for one in inputs]),
             weights=np.array([one.weight for one in inputs], dtype=np.float64),
             example_bounds=bounds_of([len(example) for example in examples]),
+            parts=np.fromiter(parts, np.int32) if any(one.parts for one in inputs) else None,
         )
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        return cls(**load_file(required(folder / FILE_NAME)))
+    def load(cls, folder: Path, form: str = "last") -> Self:
+        return cls(**load_file(required(folder / FILES[form])))
 
-    def save(self, folder: Path) -> None:
-        (folder / FILE_NAME).write_bytes(save({part.name: getattr(self, part.name) for part in fields(self)}))
+    def save(self, folder: Path, form: str = "last") -> None:
+        arrays = {part.name: array for part in fields(self) if (array := getattr(self, part.name)) is not None}
+        (folder / FILES[form]).write_bytes(save(arrays))
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -99,7 +108,8 @@ class Inputs:
             tokens, targets = (slice(*bounds[index : index + 2]) for bounds in (self.token_bounds, self.target_bounds))
             ids = self.token_ids[tokens].tolist(), self.type_ids[tokens].tolist()
             aims = self.target_positions[targets].tolist(), self.target_labels[targets].tolist()
-            inputs.append(Input(*ids, *aims, float(self.weights[index])))
+            parts = [] if self.parts is None else self.parts[tokens].tolist()
+            inputs.append(Input(*ids, *aims, float(self.weights[index]), parts=parts))
         return inputs
 
     def only(self, examples: Iterable[int]) -> Self:

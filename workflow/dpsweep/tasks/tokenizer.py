@@ -7,6 +7,7 @@ from pathlib import Path
 import tokenizers
 
 from dpsweep.files import read_json
+from dpsweep.models.contract import Contract
 
 
 class Tokenizer:
@@ -18,6 +19,7 @@ class Tokenizer:
         description = read_json(model / "model.json")
         self.unknown_id: int = description["unknown_id"]
         self.end_id: int | None = description.get("end_id")
+        self.contract = Contract(**description.get("contract", {}))
         self.byte_level = isinstance(self._backend.decoder, tokenizers.decoders.ByteLevel) or isinstance(
             self._backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel
         )
@@ -32,6 +34,19 @@ class Tokenizer:
         """Cut each word as it would be cut after a space, into at least one subword."""
         spaced = [f" {word}" for word in words] if self.byte_level else words
         return [encoding.ids or [self.unknown_id] for encoding in self.subwords(spaced)]
+
+    @property
+    def backend(self) -> tokenizers.Tokenizer:
+        return self._backend
+
+    @cached_property
+    def prefix(self) -> list[int]:
+        """These are the subwords of the contract's prompt."""
+        return self.subwords([self.contract.prefix.rstrip()])[0].ids
+
+    def window_length(self, max_length: int) -> int:
+        """A sentence encoder is poor on windows longer than those it was trained on."""
+        return min(max_length, self.contract.length or max_length)
 
     @cached_property
     def single(self) -> "Frame":

@@ -4,6 +4,7 @@ A seeded run follows that plan. A secret run makes its own from a noisy count, s
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from dpsweep.files import write_json
 from dpsweep.privacy import accounting
 from dpsweep.privacy.filter import Filter
 from dpsweep.privacy.mechanisms.base import Mechanism
+from dpsweep.privacy.mechanisms.classes import classes_mechanism
 from dpsweep.privacy.mechanisms.count import count_mechanism
 from dpsweep.privacy.mechanisms.labels import labels_mechanism
 from dpsweep.privacy.mechanisms.mean import mean_mechanism
@@ -38,23 +40,28 @@ class Secret(BaseModel):
     labels: list[str] | None = None
 
 
-def _mean_beside(noise: float, settings: Training, records: int) -> tuple[Mechanism, ...]:
-    """A mean that takes the share `centring` beside steps with this noise.
+def _by_share(settings: Training) -> list[tuple[Callable[[float], Mechanism], float]]:
+    """List the mechanisms that take a stated share of the budget, each as a function of its noise multiplier."""
+    shares = (mean_mechanism, settings.centring), (classes_mechanism, settings.balancing)
+    return [(mechanism, share) for mechanism, share in shares if share]
 
-    Gaussian mechanisms compose by adding 1 / noise^2. That makes the share exact for full batches, and approximate
+
+def _beside(noise: float, settings: Training, records: int) -> tuple[Mechanism, ...]:
+    """Give those mechanisms beside steps with this noise.
+
+    Gaussian mechanisms compose by adding 1 / noise^2. That makes a share exact for full batches, and approximate
     for sampled ones. Epsilon never rests on it: the accountant composes the mechanisms.
     """
-    if not (share := settings.centring):
-        return ()
+    rest = 1 - sum(share for _, share in _by_share(settings))
     all_steps = noise / (settings.batch_size / records * math.sqrt(total_steps(settings, records)))
-    return (mean_mechanism(all_steps * math.sqrt((1 - share) / share)),)
+    return tuple(mechanism(all_steps * math.sqrt(rest / share)) for mechanism, share in _by_share(settings))
 
 
 def seeded_guarantee(budget: Budget, settings: Training, privacy: Privacy, records: int) -> Guarantee:
     steps, rate, noise = total_steps(settings, records), settings.batch_size / records, budget.noise_multiplier
 
     def before(noise: float) -> tuple[Mechanism, ...]:
-        return _mean_beside(noise, settings, records)
+        return _beside(noise, settings, records)
 
     if budget.epsilon is not None:
         noise = accounting.calibrate(budget.epsilon, rate, steps, privacy.delta, privacy.accountant, before)
@@ -110,9 +117,9 @@ class SecretPlanner:
         steps, noise = total_steps(settings, records), budget.noise_multiplier
         before = (self.count, *filter(None, [self.election]))
         if noise is not None:
-            before += _mean_beside(noise, settings, records)
-        elif settings.centring:
-            before += (mean_mechanism(1 / (self._mu * math.sqrt(settings.centring))),)
+            before += _beside(noise, settings, records)
+        else:
+            before += tuple(mechanism(1 / (self._mu * math.sqrt(share))) for mechanism, share in _by_share(settings))
         noise = noise or self._noise_for_the_rest(before, settings.batch_size / records, steps)
         plan = PrivacyPlan(records, settings.batch_size, steps, noise, settings.clip_norm, self.delta, before)
         return Guarantee(

@@ -19,7 +19,7 @@ from dpsweep.models.network import Network
 from dpsweep.models.store import Pretrained
 from dpsweep.study.model import Compute
 from dpsweep.tasks.batch import Batch, input_batches
-from dpsweep.tasks.inputs import FILE_NAME, Inputs, gather_ranges
+from dpsweep.tasks.inputs import FILES, Inputs, gather_ranges
 from dpsweep.training.device import Runtime
 from dpsweep.training.shards import fill_together
 
@@ -37,30 +37,31 @@ class Feed:
 
     @classmethod
     def open(cls, folder: Path, network: Network, pretrained: Pretrained, runtime: Runtime, compute: Compute) -> Self:
-        inputs = network.own_labels(Inputs.load(folder))
+        inputs = network.inputs(folder)
         if not network.cut:  # The embeddings alone cost less to compute than to read.
             return cls(inputs, runtime)
-        bounds, shape = feature_bounds(inputs, network), network.encoder.shape
+        bounds, width = network.frozen_bounds(inputs), network.frozen_width
         model = [
             pretrained.description,
             *(code_digest(f"{type(part).__module__}.{type(part).__name__}") for part in (network, network.encoder)),
             network.cut,
             network.frozen_pooling,
+            width,
         ]
-        key = hash_value([hash_file(folder / FILE_NAME), model, runtime.precision])
+        key = hash_value([hash_file(folder / FILES[network.form]), model, runtime.precision])
         path = compute.cache_dir / "features" / f"{key}.float32"
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        size = int(bounds[-1]) * shape.hidden_size * 4
+        size = int(bounds[-1]) * width * 4
         if not is_intact(path):
             if not _has_room(path.parent, size, compute.feature_cache_gb * 1e9):
                 _log.info(f"no room for {size / 1e9:.2g} GB in {path.parent}: frozen layers are recomputed")
                 return cls(inputs, runtime)
             fill_together(path, inputs.lengths, bounds, partial(_frozen_rows, inputs, network, runtime))
-        return cls(inputs, runtime, np.memmap(path, np.float32, "r").reshape(-1, shape.hidden_size), bounds)
+        return cls(inputs, runtime, np.memmap(path, np.float32, "r").reshape(-1, width), bounds)
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """An input takes a row of a micro-batch for each token, or just one if it is pooled and cached."""
+        """An input takes a row of a micro-batch for each token, or for each row that is cached."""
         return self.inputs.lengths if self.feature_bounds is None else np.diff(self.feature_bounds)
 
     def batch(self, indices: np.ndarray, shares: np.ndarray | None = None) -> Batch:
@@ -69,10 +70,6 @@ class Feed:
             rows = np.asarray(self.features[gather_ranges(self.feature_bounds, indices)])
             batch.features = to_device(rows, self.runtime.device)
         return batch
-
-
-def feature_bounds(inputs: Inputs, network: Network) -> np.ndarray:
-    return np.arange(len(inputs) + 1) if network.frozen_pooling else inputs.token_bounds
 
 
 def _has_room(folder: Path, size: int, limit: float) -> bool:

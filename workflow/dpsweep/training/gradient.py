@@ -26,6 +26,7 @@ from dpsweep.training.features import Feed
 from dpsweep.training.kernel_check import check_kernels
 
 _MOST_KEPT_BYTES = 2**28
+_SMALL_HEAD = 2**18  # Weights.
 _PADDING_FOR_A_PASS = 96  # On a CPU, so many rows cost about as much as one more pass over the weights.
 
 
@@ -56,6 +57,12 @@ class Gradients:
         wasteful = trains_on_padding and not calls_are_dear(feed.runtime.device)
         self._most_padding = _PADDING_FOR_A_PASS if wasteful else np.inf
         self._kept: dict[tuple[bool, int], list[_MicroBatch | np.ndarray]] = {}
+
+    @property
+    def _rows_in_a_pass(self) -> int:
+        """A small head on cached features keeps next to nothing for each row, and its time goes into calls."""
+        light = self.feed.features is not None and sum(map(Tensor.numel, self._trainable.values())) <= _SMALL_HEAD
+        return self.feed.runtime.tokens * (4 if light and self.network.cut == self.network.encoder.shape.layers else 1)
 
     @cached_property
     def total(self) -> GradientBuffer:
@@ -93,22 +100,22 @@ class Gradients:
         """Divide `groups` into parts that each take one pass."""
         if self.network.encoder.one_at_a_time:
             return [[group] for group in groups]
-        return list(micro_batches(groups, self.feed.rows, self.feed.runtime.tokens, self._most_padding))
+        return list(micro_batches(groups, self.feed.rows, self._rows_in_a_pass, self._most_padding))
 
     def _as_one(self, indices: np.ndarray) -> Iterator[_MicroBatch]:
-        parts = input_batches(indices, self.feed.rows, self.feed.runtime.tokens, self._most_padding)
+        parts = input_batches(indices, self.feed.rows, self._rows_in_a_pass, self._most_padding)
         return (self._micro_batch([rows]) for rows in parts)
 
     def _by_record(self, sample: np.ndarray) -> Iterator[_MicroBatch | np.ndarray]:
         """A record that is too large for one pass comes as its inputs."""
         for groups in self.passes([self.records.inputs_of(record) for record in sample]):
             largest = groups[0]
-            fits = len(largest) == 1 or len(largest) * self.feed.rows[largest].max() <= self.feed.runtime.tokens
+            fits = len(largest) == 1 or len(largest) * self.feed.rows[largest].max() <= self._rows_in_a_pass
             yield self._micro_batch(groups) if fits else largest
 
     def _divided(self, sample: np.ndarray, private: bool) -> Iterable[_MicroBatch | np.ndarray]:
         """A full batch is the same at every step, and making it anew takes longer than a linear head's arithmetic."""
-        full, key = len(sample) == len(self.records), (private, self.feed.runtime.tokens)
+        full, key = len(sample) == len(self.records), (private, self._rows_in_a_pass)
         keep = full and (self.feed.features is None or self.feed.features.nbytes <= _MOST_KEPT_BYTES)
         if keep and key in self._kept:
             return self._kept[key]

@@ -25,7 +25,10 @@ _log = logging.getLogger("dpsweep")
 
 @dataclass
 class Loop:
-    """`metric` chooses the best step when the settings keep that one. `after_step` also sees step 0."""
+    """`metric` chooses the best step when the settings keep that one. `after_step` also sees step 0.
+
+    `finish` completes the model after the last step, before that step is validated.
+    """
 
     trainer: Trainer
     validation: Split
@@ -35,6 +38,7 @@ class Loop:
     state: Path
     save_every_minutes: float
     after_step: Callable[[int], None]
+    finish: Callable[[], None] = lambda: None
     history: History = field(default_factory=History)
     _latest: pd.DataFrame | None = None
     _best: dict[str, Tensor] = field(default_factory=dict)
@@ -59,9 +63,13 @@ class Loop:
                 except ReplicaLost:  # The step has changed nothing yet.
                     save()
                     raise
-                if not healthy or (trainer.step in self.evaluations and not self._validate()):
+                if not healthy:
                     return False
                 self.after_step(trainer.step)
+                if trainer.step == trainer.steps:
+                    self.finish()
+                if trainer.step in self.evaluations and not self._validate():
+                    return False
                 progress.reach(trainer.step)
                 pause(f"step {trainer.step:,}")
         trainer.network.load_state_dict(self._best, strict=False)

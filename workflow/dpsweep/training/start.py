@@ -46,7 +46,7 @@ def centre(network: Network, feed: Feed, records: Records, plan: PrivacyPlan | N
     if plan is None:
         network.scaling.centre_on(means.mean(0))
     elif mechanism := plan.named(MEAN):
-        network.scaling.centre_on(noisy_mean(means, plan.records, mechanism, randomness))
+        network.scaling.centre_on(noisy_mean(means, plan.records, mechanism, randomness, network.scaling.sizes))
     network.set_plain_head(head)
 
 
@@ -56,9 +56,10 @@ def embedded_names(
 ) -> Tensor:
     """Embed each name as a sentence, such as 'card arrival' for `card_arrival`. No data is read."""
     texts = [_BETWEEN_WORDS.sub(" ", label) for label in labels]
-    feed = Feed(sentence_inputs(texts, tokenizer, min(max_length, _LONGEST_NAME)), runtime)
+    prefix = tokenizer.prefix if network.form == "mixed" else ()
+    feed = Feed(sentence_inputs(texts, tokenizer, min(max_length, _LONGEST_NAME), prefix), runtime)
     vectors = torch.empty_like(network.head.weight)
     for indices in input_batches(np.arange(len(labels)), feed.rows, runtime.tokens):
         features, inputs = network.labelled_features(feed.batch(indices))
-        vectors[to_device(indices, runtime.device)] = inputs.sum(features)
+        vectors[to_device(indices, runtime.device)] = inputs.sum(features[:, : vectors.shape[1]])
     return vectors

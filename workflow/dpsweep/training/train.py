@@ -22,6 +22,7 @@ from dpsweep.tasks.split import MEAN, Split, load_task, selection_metric
 from dpsweep.tasks.tokenizer import Tokenizer
 from dpsweep.training import run
 from dpsweep.training.alignment import Aligner
+from dpsweep.training.balance import balance
 from dpsweep.training.calibrate import Secret
 from dpsweep.training.device import Runtime, exact_precision, open_runtime
 from dpsweep.training.features import Feed
@@ -203,6 +204,8 @@ def _fit(
     with replicated(network, feeds["train"], records, randomness, build) as gradients:
         trainer = Trainer(network, feeds["train"], records, training, rate, plan, randomness, aligner, gradients)
         loop = Loop(trainer, validation, feeds["validation"], evaluations, metric, state, minutes, after_step)
+        if training.balancing:
+            loop.finish = partial(balance, network, task, feeds["train"], records, plan, randomness)
         if done := loop.run():
             save_trained(network, out / run.WEIGHTS)
             loop.predictions().to_parquet(out / run.PREDICTIONS)

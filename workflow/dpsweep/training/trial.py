@@ -23,7 +23,7 @@ from dpsweep.tasks.inputs import Inputs, Records
 from dpsweep.tasks.split import Split
 from dpsweep.tasks.tokenizer import Tokenizer
 from dpsweep.training.device import Runtime, open_runtime
-from dpsweep.training.features import Feed, feature_bounds
+from dpsweep.training.features import Feed
 from dpsweep.training.gradient import Gradients
 from dpsweep.training.optimizer import Optimizer
 from dpsweep.training.predict import logits_and_losses
@@ -80,7 +80,7 @@ def measure_speed(
             with runtime.autocast():
                 frozen = _seconds(runtime, lambda: network.frozen_features(batch))
                 feed.features = network.frozen_features(batch).float().cpu().numpy()
-            feed.feature_bounds = feature_bounds(inputs, network)
+            feed.feature_bounds = network.frozen_bounds(inputs)
         gradients = Gradients(network, feed, Records.of(inputs), Randomness.seeded(0))
         optimizer = Optimizer(network.trainable, gradients.total, settings)
         plan, everyone = PrivacyPlan(inputs.examples, 1, 1, 1.0, 1.0, 1e-5), np.arange(inputs.examples)

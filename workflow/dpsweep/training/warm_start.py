@@ -7,6 +7,7 @@ from safetensors.torch import save_file
 
 from dpsweep.errors import UserError
 from dpsweep.files import hash_file, read_json, write_json
+from dpsweep.models.preparation import READER
 from dpsweep.models.source import ModelSource
 from dpsweep.models.store import WARM, Pretrained
 from dpsweep.privacy.overlap import check_public_apart
@@ -56,7 +57,8 @@ def warm_start(
             "Give it a strategy that trains the encoder, such as 'last2'."
         )
     save_file({name: weight.contiguous() for name, weight in weights.items()}, out / WARM)
-    shutil.copyfile(model / "tokenizer.json", out / "tokenizer.json")
+    for file in ("tokenizer.json", *[READER] * source.reader):
+        shutil.copyfile(model / file, out / file)
     start: dict[str, object] = {"weights": hash_file(out / WARM), "head": network.head_input if has_head else None}
     start["labels"] = theirs.labels
     write_json(out / "model.json", pretrained.description | {"warm_start": start})

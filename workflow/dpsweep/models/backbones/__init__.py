@@ -2,9 +2,11 @@
 
 import pkgutil
 from importlib import import_module
+from pathlib import Path
 
+from dpsweep.errors import UserError
 from dpsweep.models.architecture import Architecture
-from dpsweep.models.backbones.base import Backbone
+from dpsweep.models.backbones.base import Backbone, Weights
 
 
 def backbone_class(shape: Architecture) -> type[Backbone]:
@@ -12,3 +14,14 @@ def backbone_class(shape: Architecture) -> type[Backbone]:
     others = sorted({module.name for module in pkgutil.iter_modules(__path__)} - {"base", "packed", "stock"})
     backbones = (import_module(f"{__name__}.{name}").BACKBONE for name in ("packed", *others, "stock"))
     return next(backbone for backbone in backbones if backbone.runs(shape))
+
+
+def assemble(
+    shape: Architecture, weights: Weights, origin: Path, dropout: float | None = None
+) -> tuple[Backbone, Weights]:
+    """Build a backbone from its own among the `weights` of `origin`, and return it with the others."""
+    backbone = backbone_class(shape)(shape, dropout)
+    missing, others = backbone.load_state_dict(weights, strict=False, assign=True)
+    if missing:
+        raise UserError(f"{origin} lacks {len(missing)} weights, such as '{missing[0]}'. Copy or make it again.")
+    return backbone, {name: weights[name] for name in others}

@@ -54,7 +54,7 @@ class LinearReadout(Network):
 
     def forward(self, batch: Batch, tape: Tape, dropout: Dropout) -> Tensor:
         x, likeness = batch.for_head or self._for_head(batch, tape, dropout)
-        logits = tape.linear(self.head, x, self.per_input)
+        logits = tape.linear(self.head, x, self.per_input, fixed=batch.for_head is not None)
         return logits if self.names is None else logits + self.names(likeness, tape, self.per_input)
 
     def _for_head(self, batch: Batch, tape: Tape, dropout: Dropout) -> tuple[Tensor, Tensor | None]:

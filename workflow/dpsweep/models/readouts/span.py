@@ -5,13 +5,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dpsweep.models.backbones.base import Weights, under
 from dpsweep.models.readouts.base import LinearReadout
+from dpsweep.study.settings import Training
 from dpsweep.tasks.batch import Batch
 
 
 class Span(LinearReadout):
     drops_features = False
     loaders = ("AutoModelForQuestionAnswering", "AutoModel")
+
+    def add_head(
+        self, above: Weights, outputs: int, strategy: str, settings: Training, generator: torch.Generator
+    ) -> None:
+        super().add_head(above, outputs, strategy, settings, generator)
+        if (pretrained := under(above, "span")) and self.lstm is None:
+            self.head.load_state_dict(pretrained)
 
     @classmethod
     def target_losses(cls, logits: Tensor, batch: Batch) -> Tensor:

@@ -16,8 +16,12 @@ def mean_mechanism(noise_multiplier: float) -> Mechanism:
     return Mechanism(1.0, noise_multiplier, 1, MEAN, "its mean feature vector, clipped", use=use)
 
 
-def noisy_mean(vectors: "Tensor", records: int, mechanism: Mechanism, randomness: Randomness) -> "Tensor":
+def noisy_mean(
+    vectors: "Tensor", records: int, mechanism: Mechanism, randomness: Randomness, blocks: list[int] | None = None
+) -> "Tensor":
     """The mean of `vectors`, which holds one row for each record. `records` is the plan's number of them.
+
+    Each of the `blocks` of columns, given by their sizes, is shrunk by itself.
 
     Formal guarantee: each row is clipped to length 1, and a row that is not finite counts as zero, so adding or
     removing a record moves their sum by at most 1. The sum gets the mechanism's noise, and all that follows uses only
@@ -31,5 +35,6 @@ def noisy_mean(vectors: "Tensor", records: int, mechanism: Mechanism, randomness
     factors = clip_factors(vectors.double().norm(dim=1), 1.0)
     mean = (factors @ vectors.nan_to_num(0.0, 0.0, 0.0).double() + noise) / records
     # With few records the noise outweighs the mean, and centring on it would do harm (James and Stein 1961).
-    noise_energy = len(mean) * (mechanism.deviation / records) ** 2
-    return (mean * (1 - noise_energy / mean.square().sum()).clamp(min=0)).to(vectors.dtype)
+    for block in mean.split(blocks or len(mean)):
+        block *= (1 - len(block) * (mechanism.deviation / records) ** 2 / block.square().sum()).clamp(min=0)
+    return mean.to(vectors.dtype)

@@ -3,12 +3,13 @@
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from dpsweep.data.example_types import Example
 from dpsweep.data.joined_labels import marks_between, split_labels, unsplit
@@ -28,6 +29,7 @@ from dpsweep.data.values import BadValue, Unusable, as_label, as_text, label_cel
 from dpsweep.errors import UserError
 from dpsweep.registry import register_kind
 from dpsweep.study.settings import SPECIAL_TOKENS, Training, Windows
+from dpsweep.tasks.balancing import prior_shift
 from dpsweep.tasks.base import Labelling, Problem, softmax
 from dpsweep.tasks.inputs import Input, Inputs
 from dpsweep.tasks.tokenizer import Tokenizer
@@ -248,6 +250,28 @@ def _windows(texts: list[list[int]], kept: list[list[int]], stride: int) -> tupl
     return [beside_the_other(whole[begin : begin + size]) for begin in begins], beside_the_other(whole) != texts
 
 
+def _whole(texts: list[list[int]], labels: list[int], tokenizer: Tokenizer, windows: Windows) -> Input:
+    """Lay all windows of a text, or of two that are read apart, end to end. A pair that is read jointly is cut."""
+    length, prefix = tokenizer.window_length(windows.max_length), tokenizer.prefix
+    whole = Input([], [], [0] * len(labels), labels, 1.0)
+    if len(texts) > 1 and windows.pairs == "joint":
+        kept = _fit(texts, length - tokenizer.pair.specials)
+        framed, whole.truncated = {0: tokenizer.pair.around(*kept)}, kept != texts
+    elif (room := length - tokenizer.single.specials - len(prefix)) < 1:
+        raise UserError(f"The model's prefix leaves no room in {length} subwords. Shorten it, or raise 'max_length'.")
+    else:
+        framed = {
+            2 * number + side: tokenizer.single.around(prefix + text[begin : begin + room])
+            for side, text in enumerate(texts)
+            for number, begin in enumerate(range(0, len(text) or 1, room))
+        }
+    for part, (token_ids, type_ids, _) in framed.items():
+        whole.token_ids += token_ids
+        whole.type_ids += type_ids
+        whole.parts += [part] * len(token_ids)
+    return whole
+
+
 def mean_logits(inputs: Inputs, logits: Sequence[np.ndarray]) -> np.ndarray:
     """Average over each text's windows. The best mean logit is also the best mean log-probability."""
     windows = np.diff(inputs.example_bounds).astype(np.float32)
@@ -263,7 +287,7 @@ class Classification(Labelling):
 
     @classmethod
     def problems(cls, training: Training, strategy: str) -> Iterator[Problem]:
-        if training.feature_length and training.pooling != "mean":
+        if training.feature_length and training.pooling != "mean" and training.features != "mixed":
             yield "only a mean over the tokens can be scaled. Add 'pooling: mean'.", "feature_length"
         half = (training.max_length - SPECIAL_TOKENS) // 2
         if training.long_texts == "windows" and training.stride >= half:
@@ -274,18 +298,26 @@ class Classification(Labelling):
         return 1 if unit == "example" else None
 
     def readout_for(self, settings: Training) -> str:
+        if settings.features == "mixed":
+            return "mixed_text"
         return "mean" if settings.pooling == "mean" else self.readout
 
     def targets(self, examples: pd.DataFrame) -> list[list[int]]:
         return [[label] for label in self.label_ids(examples["label"])]
 
     def encode(self, examples: pd.DataFrame, tokenizer: Tokenizer, windows: Windows) -> list[list[Input]]:
-        firsts = tokenizer.subwords(examples["text"].tolist())
+        given = examples["text"]
+        if windows.features == "mixed" and windows.pairs == "joint":  # A pair has the prefix once, before both texts.
+            given = given.mask(examples["text_pair"].notna(), tokenizer.contract.prefix + given)
+        firsts = tokenizer.subwords(given.tolist())
         seconds = tokenizer.subwords(examples["text_pair"].fillna("").tolist())
         rows = zip(firsts, seconds, examples["text_pair"].notna(), self.targets(examples), strict=True)
         encoded = []
         for first, second, paired, labels in rows:
             frame, texts = (tokenizer.pair, [first.ids, second.ids]) if paired else (tokenizer.single, [first.ids])
+            if windows.features == "mixed":
+                encoded.append([_whole(texts, labels, tokenizer, windows)])
+                continue
             kept = _fit(texts, windows.max_length - frame.specials)
             parts, cut = [kept], kept != texts
             if windows.long_texts == "windows":
@@ -307,6 +339,13 @@ class Classification(Labelling):
         probabilities = softmax(mean_logits(inputs, logits))
         return {"confidence": probabilities.max(1).tolist(), "probabilities": list(probabilities)}
 
+    def label_tallies(self, inputs: Inputs, logits: Callable[[], Sequence[np.ndarray]]) -> csr_array:
+        marks = np.ones(len(inputs.target_labels))
+        return csr_array((marks, inputs.target_labels, inputs.target_bounds), shape=(len(inputs), self.outputs))
+
+    def balancing_shift(self, tally: np.ndarray, deviation: float) -> np.ndarray | float:
+        return prior_shift(tally, deviation)
+
     def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
         return examples.assign(label=self.labels[0])
 
@@ -321,6 +360,8 @@ class Classification(Labelling):
         return [f"{first} || {second}" if second else first for first, second in pairs]
 
     def reading(self, settings: Training, tokenizer: Tokenizer, spaced_words: bool) -> str:
+        if settings.features == "mixed":
+            return "A long text is read whole, in windows. A pair that the model reads jointly is cut to one window."
         if settings.long_texts == "windows":
             return (
                 f"Long texts were read in windows of {settings.max_length} subwords that overlap by {settings.stride}: "

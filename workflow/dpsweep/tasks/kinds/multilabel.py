@@ -25,6 +25,7 @@ from dpsweep.metrics.bootstrap import Tally
 from dpsweep.registry import register_kind
 from dpsweep.study.model import MAX_LABELS
 from dpsweep.study.settings import Training
+from dpsweep.tasks.balancing import logit_histograms, threshold_shift
 from dpsweep.tasks.base import MACRO_F1, ClassCounts
 from dpsweep.tasks.inputs import Inputs, bounds_of
 from dpsweep.tasks.kinds.classification import SCORE, Classification, ClassificationRows, mean_logits, refuse_unsplit
@@ -238,7 +239,7 @@ class MultiLabel(Classification):
     record = "one text with its labels"
     problem_type = "multi_label_classification"
     references = ("tfidf",)
-    # It is fixed, so it depends on no data and spends no budget.
+    # It is fixed. `balancing` shifts the logits instead.
     threshold: ClassVar[float] = 0.5
     described = (Metric("micro_f1", "micro F1", companion="macro_f1"), MACRO_F1, Metric("subset_accuracy"))
 
@@ -298,6 +299,12 @@ class MultiLabel(Classification):
         probabilities = expit(mean_logits(inputs, logits))
         confidences = [row[row >= self.threshold].tolist() for row in probabilities]
         return {"confidence": confidences, "probabilities": list(probabilities)}
+
+    def label_tallies(self, inputs: Inputs, logits: Callable[[], Sequence[np.ndarray]]) -> csr_array:
+        return logit_histograms(np.concatenate(logits()), super().label_tallies(inputs, logits).toarray() > 0)
+
+    def balancing_shift(self, tally: np.ndarray, deviation: float) -> np.ndarray | float:
+        return threshold_shift(tally)
 
     def with_any_targets(self, examples: pd.DataFrame) -> pd.DataFrame:
         return examples.assign(label=[[]] * len(examples))

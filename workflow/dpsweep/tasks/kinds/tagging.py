@@ -34,6 +34,7 @@ from dpsweep.study.settings import Training, Windows
 from dpsweep.tasks.base import Labelling, softmax
 from dpsweep.tasks.inputs import Input, Inputs
 from dpsweep.tasks.tokenizer import Tokenizer
+from dpsweep.tasks.valid_tags import best_valid_tags
 
 
 @dataclass(slots=True, kw_only=True)
@@ -183,23 +184,30 @@ def _word_windows(lengths: Sequence[int], room: int) -> Iterator[slice]:
     yield slice(start, len(lengths))
 
 
+def _by_sentence(inputs: Inputs, logits: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return np.split(np.concatenate(logits), inputs.target_bounds[inputs.example_bounds[1:-1]])
+
+
 class Tagging(Labelling):
     readout = "tokens"
     labels_words = True
     record = "one tagged sentence"
     pipeline_tag = "token-classification"
     described = (*Labelling.described, Metric("entity_f1", "entity F1", companion="macro_f1"))
-    unread = ("pooling",)
+    unread = ("pooling", "pairs", "balancing")
     reach_per_class = 900.0
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        return ("macro_f1", "entity_f1", "accuracy") if self.entities else super().metrics
+        return ("entity_f1", "macro_f1", "accuracy") if self.entities else super().metrics
 
     def keeping(self, labels: Sequence[str]) -> Self:
         """A type of entity keeps both of its tags if either was chosen."""
         entities = are_entity_tags(labels)
         return replace(super().keeping(bio_labels(labels) if entities else labels), entities=entities)
+
+    def readout_for(self, settings: Training) -> str:
+        return "mixed_words" if settings.features == "mixed" else self.readout
 
     def encode(self, examples: pd.DataFrame, tokenizer: Tokenizer, windows: Windows) -> list[list[Input]]:
         room = windows.max_length - tokenizer.single.specials
@@ -214,24 +222,31 @@ class Tagging(Labelling):
                 token_ids, type_ids, start = tokenizer.single.around(list(chain.from_iterable(pieces[window])))
                 firsts = list(accumulate(lengths[window][:-1], initial=start))
                 inputs.append(Input(token_ids, type_ids, firsts, labels[window], weight=1 / len(words)))
+                if windows.features == "mixed":
+                    numbers = [-1] * start + np.repeat(range(len(firsts)), lengths[window]).tolist()
+                    inputs[-1].parts = numbers + [-1] * (len(token_ids) - len(numbers))
             encoded.append(inputs)
         return encoded
 
     def decode(
         self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
     ) -> list[Any]:
-        return [
-            [self.labels[tag] for index in inputs.of_example(example) for tag in logits[index].argmax(1)]
-            for example in range(inputs.examples)
-        ]
+        return [[self.labels[tag] for tag in tags] for tags in self._chosen(_by_sentence(inputs, logits), settings)]
+
+    def _chosen(self, sentences: list[np.ndarray], settings: Training) -> list[np.ndarray]:
+        if settings.valid_tags and self.entities:
+            return [best_valid_tags(logits, self.labels) for logits in sentences]
+        return [logits.argmax(1) for logits in sentences]
 
     def certainty(
         self, examples: pd.DataFrame, inputs: Inputs, logits: Sequence[np.ndarray], settings: Training
     ) -> dict[str, list[Any]]:
-        starts = inputs.target_bounds[inputs.example_bounds[1:-1]]
-        sentences = np.split(softmax(np.concatenate(logits)), starts)
+        by_sentence = _by_sentence(inputs, logits)
+        sentences, chosen = list(map(softmax, by_sentence)), self._chosen(by_sentence, settings)
         return {
-            "confidence": [words.max(1).tolist() for words in sentences],
+            "confidence": [
+                own[np.arange(len(own)), tags].tolist() for own, tags in zip(sentences, chosen, strict=True)
+            ],
             "probabilities": [list(words) for words in sentences],
         }
 
@@ -264,11 +279,13 @@ class Tagging(Labelling):
         return tallies
 
     def reading(self, settings: Training, tokenizer: Tokenizer, spaced_words: bool) -> str:
-        return (
+        words = (
             f"Pass words{', each after a space,' * spaced_words} with `is_split_into_words=True`, and read each tag at "
-            f"the word's first subword. Sentences over {settings.max_length} subwords were tagged in consecutive "
-            "windows of whole words."
+            "the word's first subword. "
         )
+        valid = " The tags are the likeliest sequence in which each I-X follows B-X or I-X, not each word's likeliest."
+        windows = f"Sentences over {settings.max_length} subwords were tagged in consecutive windows of whole words."
+        return words * (settings.features != "mixed") + windows + valid * (settings.valid_tags and self.entities)
 
 
 register_kind("tagging", TaggingRows, Tagging)
