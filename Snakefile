@@ -47,6 +47,7 @@ rule dpsweep_job:
 include: "workflow/rules/data.smk"
 include: "workflow/rules/training.smk"
 include: "workflow/rules/analysis.smk"
+include: "workflow/rules/synthesis.smk"
 include: "workflow/rules/privacy.smk"
 include: "workflow/rules/report.smk"
 

@@ -19,6 +19,7 @@ dependencies:
       - opacus==1.6.0
       - openpyxl==3.1.5
       - pandas==3.1.2
+      - peft==0.22.0
       - platformdirs==4.16.0
       - pooch==1.9.0
       - protobuf==7.37.1

@@ -165,7 +165,11 @@ ASKED = {
             [[f"is_{name}" for name in names] for names in SETS],
         ],
     ),
-    "input": ({"instruction": TEXTS, "input": ["A7", *[None] * 41], "output": REPLIES}, "but not 'input'", [REPLIES]),
+    "history": (
+        {"instruction": TEXTS, "history": ["A7", *[None] * 41], "output": REPLIES},
+        "but not 'history'",
+        [REPLIES, REPLIES],
+    ),
     "turns": ({"prompt": TEXTS, "completion": REPLIES, "log": [str(TURNS)] * 42}, "conversations", [REPLIES]),
     "source": ({"source": [f"n{n}" for n in range(42)], "text": TEXTS}, "Is it the prompt", [TEXTS, TEXTS]),
 }
@@ -214,7 +218,7 @@ def test_a_list_that_is_cut_inside_its_brackets_is_refused(saved):
 def test_a_conversation_is_never_learnt_as_printed_text(suffix, column, saved):
     path = saved(suffix, **{column: [[{"from": "human", "value": text}] for text in TEXTS]})
     for options in ([], ["--kind", "generation"]):
-        with pytest.raises(UserError, match="Conversations are not read"):
+        with pytest.raises(UserError, match="no turn of the assistant"):
             init(path, *options)
 
 

@@ -160,7 +160,7 @@ FAULTS = [
     Fault(
         "a stock model's dropout left to torch",
         "models/hooks.py",
-        "return _dropped(hooks, x, p) if training and p else x",
+        "return hooks.dropped(x, p) if training and p else x",
         "return F.dropout(x, p, training)",
         ANY_MODEL + "under_hooks_an_inputs_dropout_is_the_same_beside_any_neighbours",
     ),

@@ -37,7 +37,7 @@ def test_a_bert_that_our_own_encoder_does_not_know_runs_through_transformers(tmp
 @pytest.mark.parametrize(
     "config, cause",
     [
-        ({"model_type": "t5", "is_encoder_decoder": True}, "both an encoder and a decoder"),
+        ({"model_type": "t5", "is_encoder_decoder": True}, "no vocabulary, width or number of layers"),
         ({"model_type": "vit", "hidden_size": 8, "num_hidden_layers": 2}, "gives no vocabulary"),
     ],
 )

@@ -12,12 +12,14 @@ from dpsweep.data.first_study import write_study
 from dpsweep.exports.export import export
 from dpsweep.exports.finished import Finished
 from dpsweep.privacy.mechanisms.labels import Election
+from dpsweep.registry import task_kind
 from dpsweep.training import balance, start, terms
 from dpsweep.training.gradient import Gradients
 from support.families import save_family
 from support.studies import run_here
 
 HUGE = 'a 5" phone, "unclosed ' + "word " * 3000
+READ_AS = {"synthesis": "classification"}
 FOR_THE_OWNER = ("reference", "untrained", "score", "tabulate", "plot", "report")
 
 
@@ -29,7 +31,7 @@ def usual_row(kind, number):
         "tagging": {"words": [name, "in", str(number)], "tags": ["B-PER", "O", "B-LOC" if good else "O"]},
         "qa": {"question": "who", "context": f"{name} is {number}", "answers": {"text": [name], "answer_start": [0]}},
         "generation": {"prompt": f"{name} {number}", "completion": f"hi {name}"},
-    }[kind]
+    }[READ_AS.get(kind, kind)]
 
 
 def hostile_rows(kind):
@@ -40,7 +42,7 @@ def hostile_rows(kind):
         "tagging": [{"words": HUGE.split(), "tags": ["B-A-SECRET"] + ["O"] * (len(HUGE.split()) - 1)}],
         "qa": [{"question": "why", "context": HUGE, "answers": {"text": [], "answer_start": []}}],
         "generation": [{"prompt": HUGE, "completion": HUGE}, {"prompt": "", "completion": "a-secret"}],
-    }[kind]
+    }[READ_AS.get(kind, kind)]
 
 
 def person_in(split):
@@ -71,6 +73,7 @@ def hold_outputs(monkeypatch):
     monkeypatch.setattr(Gradients, "private", lambda own, *rest: own.total.flat.copy_(held_sum(own, *rest)))
     for owner, name in (
         (terms, "noisy_count"),
+        (terms, "label_counts"),
         (Election, "elected"),
         (start, "noisy_mean"),
         (balance, "noisy_tally"),
@@ -86,8 +89,11 @@ def published(folder, monkeypatch, kind, model, rows, released):
     monkeypatch.setenv("DPSWEEP_LEDGER_DIR", str(folder / "ledger"))
     (folder / "notes.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     study = write_study("notes.jsonl", group="who", kind=kind, model=model, epsilon=30 if released else None).resolve()
-    stated = yaml.safe_load(study.read_text()) | {"epsilons": [30], "seeds": [1]}
-    stated["training"] |= {"steps": 2} | ({"max_new_tokens": 2} if kind == "generation" else {})
+    stated = yaml.safe_load(study.read_text()) | {"epsilons": [30], "seeds": [1], "references": False}
+    stated["training"] |= {"steps": 2} | ({"max_new_tokens": 2} if task_kind(kind).generates else {})
+    if kind == "synthesis":
+        stated["training"]["batch_size"] = 16
+        del stated["tasks"][0]["exposure"]
     study.write_text(yaml.safe_dump(stated))
     root, _ = run_here(study, FOR_THE_OWNER)
     if not released:
@@ -101,12 +107,13 @@ def published(folder, monkeypatch, kind, model, rows, released):
     [
         *((kind, True) for kind in ("classification", "multilabel", "tagging", "qa", "generation")),
         ("classification", False),
+        ("synthesis", False),
     ],
 )
 def test_a_hostile_person_changes_no_byte_but_through_the_mechanisms(
     tmp_path, model, monkeypatch, hold_outputs, kind, released
 ):
-    if kind == "generation":
+    if task_kind(kind).generates:
         model = save_family(tmp_path / "decoder", "gpt2", num_hidden_layers=1, max_position_embeddings=512)
     rows = [usual_row(kind, number) | {"who": f"p{number // 2}", "language": "en"} for number in range(120)]
     hostile = [

@@ -18,6 +18,7 @@ from release.test_export import exported
 from support import tiny
 from support.families import save_family
 from support.studies import NLI, write_study
+from tasks.writers import TWO_SIDED, exported_writer, save_assistant, save_two_sided
 
 TEXTS = ["A text to label.", "no", "[SEP] is only text, and so is <end> here"]
 ROTARY = {"rope_parameters": {"rope_type": "linear", "factor": 2.0, "rope_theta": 7.0}}
@@ -30,9 +31,19 @@ print(json.dumps(answers))
 """
 
 
-def run_card(folder):
+WRITING_IN_TRANSFORMERS_4 = """
+import json, sys, transformers
+assert transformers.__version__.startswith("4.")
+names = {"FOLDER": sys.argv[1]}
+exec(sys.argv[2], names)
+print(json.dumps(names["text"]))
+"""
+PROMPTS = ["A prompt.", "no", "Say <end> and <stop>, then go on", "Why is that?"]
+
+
+def run_card(folder, **names):
     """Run the card's snippets one after another, and give the names that they set."""
-    names = {"FOLDER": str(folder)}
+    names["FOLDER"] = str(folder)
     for snippet in re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL):
         exec(snippet, names)
     return names
@@ -114,3 +125,34 @@ def test_rotary_positions_by_kind_of_layer_are_right_in_transformers_4(tmp_path)
     config = read_json(folder / "config.json")
     assert (config["global_rope_theta"], config["local_rope_theta"]) == (7.0, 3.0)
     assert_same_in_transformers_4(folder, ours)
+
+
+@pytest.mark.parametrize(
+    "name, strategy, beams",
+    [("gpt2", "lora", 3), ("chat", "lora", 1), ("t5", "full", 1), ("flan", "lora", 3), ("bart", "lora", 3)],
+)
+def test_the_card_the_adapter_and_a_padded_batch_write_what_predict_does(tmp_path, name, strategy, beams):
+    save = save_two_sided if name in TWO_SIDED else save_family
+    base = save_assistant(tmp_path / "base") if name == "chat" else save(tmp_path / "base", name)
+    rows = [{"prompt": prompt, "completion": "So it is."} for prompt in PROMPTS]
+    folder, run = exported_writer(tmp_path, base, rows, strategy, beams=beams)
+    ours = load_model(folder).label(pd.DataFrame(rows))["prediction"].tolist()
+    assert any(ours) and pd.read_parquet(run / "evaluate/predictions.parquet")["prediction"].tolist() == ours
+
+    card = run_card(folder, BASE=str(base))
+    snippets = re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)
+    assert ("adapted" in card) == (strategy == "lora")
+    for model in filter(None, (card["model"], card.get("adapted"))):
+        given = []
+        for prompt, text in zip(PROMPTS, ours, strict=True):
+            exec(snippets[1].replace(repr(PROMPTS[0]), repr(prompt)), names := card | {"model": model})
+            assert names["text"] == text
+            given.append(names["given"])
+    batch = card["tokenizer"].pad({"input_ids": given}, return_tensors="pt")
+    begun = {"decoder_input_ids": torch.tensor([[0, 258]] * len(given))} if name == "bart" else {}
+    written = card["model"].generate(**batch, **begun)[:, 0 if name in TWO_SIDED else batch["input_ids"].shape[1] :]
+    assert [text.strip() for text in card["tokenizer"].batch_decode(written, skip_special_tokens=True)] == ours
+
+    if older := os.environ.get("DPSWEEP_TRANSFORMERS_4"):
+        command = [sys.executable, "-c", WRITING_IN_TRANSFORMERS_4, folder, "\n".join(snippets[:2])]
+        assert json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": older})) == ours[0]

@@ -12,7 +12,7 @@ from dpsweep.cli.share import share_results
 from dpsweep.data.inspect import read_checked
 from dpsweep.errors import UserError
 from dpsweep.exports.stored import load_model
-from dpsweep.metrics.generation import bleu, exposure, rouge
+from dpsweep.metrics.generation import bleu, chrf, exposure, rouge
 from dpsweep.planning.graph import Graph
 from dpsweep.planning.preflight import Preflight
 from dpsweep.study.load import load_study
@@ -41,6 +41,20 @@ def test_bleu_and_rouge_by_hand():
     scores = rouge(["The cat sat down.", "北京很大", "привет мир"], ["the cat lay down", "北京很小", "привет мир"])
     np.testing.assert_allclose([scores[name] for name in ("rouge_1", "rouge_2")], [[0.75, 0.75, 1], [1 / 3, 2 / 3, 1]])
     assert bleu(["北京是中国的首都"], [["北京是中国的城市"]]) > 0.5
+
+
+def test_chrf_by_hand():
+    # Of 6, 5, ... 1 n-grams on either side, 5, 4, ... 0 are shared. The better of the references counts.
+    assert chrf(["abc def"], [["zzzzzz", "abcdeX"]]) == pytest.approx(np.mean([5 / 6, 4 / 5, 3 / 4, 2 / 3, 1 / 2, 0]))
+
+
+@pytest.mark.parametrize("metric, generated_at", [("perplexity", [4]), ("bleu", [2, 4])])
+def test_texts_are_generated_before_the_last_step_only_to_choose_a_step(tmp_path, homes, metric, generated_at):
+    settings = {"training": TRAINING | {"evaluate_every": 2, "keep": "best"}, "selection": {"metric": metric}}
+    study = write_study(tmp_path, save_family(tmp_path / "model", "gpt2"), tasks=[homes], **settings)
+    curves = table(run_here(study)[0], "curves").query("language == 'mean'")
+    assert curves.query("metric == 'bleu'")["step"].tolist() == generated_at
+    assert curves.query("metric == 'perplexity'")["step"].tolist() == [2, 4]
 
 
 def test_rows_with_one_prompt_are_references_of_one_case():
@@ -82,14 +96,14 @@ def test_texts_are_read_with_or_without_prompts(tmp_path, name, content, expecte
 
 def test_only_the_completion_is_learnt_and_a_cut_text_does_not_end(tmp_path):
     tokenizer = Tokenizer(fetched(tmp_path, name=save_family(tmp_path / "model", "gpt2")).folder)
-    examples = pd.DataFrame({"prompt": ["ab", None, "p" * 30], "completion": ["cd", "x" * 30, "cd"]})
+    examples = pd.DataFrame({"prompt": ["ab", None, f"Say:{'p' * 30}Why?"], "completion": ["cd", "x" * 30, "cd"]})
     (short,), (long,), (asked,) = Generation([], prompted=True).encode(
         examples, tokenizer, Windows(max_length=16, max_new_tokens=6)
     )
     assert tokenizer.text_of(short.token_ids) == "ab\ncd" and short.target_positions == [3, 4, 5]
     assert tokenizer.text_of(short.target_labels) == "cd" and short.target_labels[-1] == tokenizer.end_id
     assert long.truncated and len(long.token_ids) == 16 and tokenizer.end_id not in long.target_labels
-    assert asked.truncated and tokenizer.text_of(asked.token_ids) == "p" * 8 + "\ncd"
+    assert asked.truncated and tokenizer.text_of(asked.token_ids) == "Say:Why?\ncd"
 
 
 @pytest.mark.parametrize(
@@ -124,7 +138,7 @@ def test_transformers_generates_the_same_texts_from_the_export_with_the_same_per
         texts.append(tokenizer.decode(written[0, len(given) :], skip_special_tokens=True).strip())
     assert chosen["validation_score"].item() == pytest.approx(math.exp(np.mean(losses)), rel=1e-4)
     asked = pd.DataFrame({"prompt": ["A prompt."]})
-    assert [run_card(tmp_path / "export")["text"]] == load_model(tmp_path / "export").label(asked)[
+    assert [run_card(tmp_path / "export", BASE=str(model))["text"]] == load_model(tmp_path / "export").label(asked)[
         "prediction"
     ].tolist()
     predict_file("export", tmp_path / "homes.csv", [], tmp_path / "written.jsonl")

@@ -78,6 +78,10 @@ def cell_tests(scope):
     return {run.name: f"runs/{run.name}/evaluate" for run in runs}
 
 
+def cell_samples(scope):
+    return {run.name: scope.setup.samples[run.name] for run in scope.cell.runs if scope.setup.samples}
+
+
 def with_held_out(splits, wanted=lambda settings: True):
     """Take the training split, and if it is `wanted` the test one, or else the validation one."""
 
@@ -106,7 +110,7 @@ def untuned_models(setup):
     return {weights: f"baselines/{setup.name}_{weights}/measure" for weights in kinds}
 
 
-def cell_rows(cell):
+def cell_rows(cell, setup):
     """Give the folders that hold the cell's rows for the tables."""
     settings = cell.setup.settings
     wanted = {f"canaries{suffix(name)}": settings.audit and cell.budget.private for name in cell.setup.trainings}
@@ -117,6 +121,7 @@ def cell_rows(cell):
         "influence": settings.influence,
         "membership": settings.audit and settings.audit.membership_examples,
         "exposure": cell.setup.task.exposure,
+        "judge": setup.judge_fetched,
     }
     return {part: f"cells/{cell.name}/{part}" for part, asked in wanted.items() if asked}
 

@@ -76,7 +76,10 @@ use rule dpsweep_job as statement with:
 use rule dpsweep_job as export with:
     """Write a release: the model, its noisy scores and its statement."""
     input:
-        launch.needs(run=lambda scope: next(iter(scope.setup.runs.values())), after="privacy"),
+        launch.needs(
+            run=lambda scope: next(iter(scope.setup.runs.values())),
+            after={"statement": "privacy", "rows": lambda scope: scope.setup.samples},
+        ),
     output:
         launch.result("release/{task}"),
     log:

@@ -5,7 +5,7 @@ use rule dpsweep_job as tabulate with:
             privacy="privacy",
             data=task_data,
             encoded=per_setup(lambda setup: setup.encoded),
-            cells=lambda scope: {cell.name: cell_rows(cell) for cell in scope.sweep.cells},
+            cells=lambda scope: {cell.name: cell_rows(cell, own) for own in scope.sweep.setups for cell in own.cells},
             baselines=per_setup(untuned_models),
             references=per_setup(references),
         ),

@@ -96,7 +96,7 @@ use rule dpsweep_job as tune with:
 use rule dpsweep_job as prune with:
     """Delete the weights of a decided cell's unselected runs."""
     input:
-        launch.needs(selection=f"{CELL}/select", runs=cell_runs, after=cell_tests),
+        launch.needs(selection=f"{CELL}/select", runs=cell_runs, after={"tests": cell_tests, "rows": cell_samples}),
     output:
         launch.result(f"{CELL}/prune"),
     log:

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from dpsweep.analysis.rows import write_rows
 from dpsweep.data.canaries import repeats_of, secret_texts
@@ -14,6 +13,7 @@ from dpsweep.models.store import Pretrained
 from dpsweep.study.model import Compute
 from dpsweep.study.settings import Exposure
 from dpsweep.tasks.inputs import Inputs
+from dpsweep.tasks.kinds.generation import Generation
 from dpsweep.tasks.tokenizer import Tokenizer
 from dpsweep.training.device import open_runtime
 from dpsweep.training.evaluate import trained_network
@@ -32,7 +32,8 @@ def exposure(
     record, repeats = read_run(run), [*repeats_of(settings), *[0] * settings.canaries]
     pretrained = Pretrained(model, source, compute.cache_dir)
     task, trained = trained_network(pretrained, train, run)
-    texts = pd.DataFrame({"prompt": None, "completion": secret_texts(len(repeats) + settings.rivals)})
+    assert isinstance(task, Generation), "the study's checks see to this"
+    texts = task.unprompted(secret_texts(len(repeats) + settings.rivals))
     inputs = Inputs.of(task.encode(texts, Tokenizer(model), record.settings))
     with open_runtime(compute, gradients=False) as runtime:
 

@@ -1,8 +1,10 @@
-"""`dpsweep export` and `dpsweep predict`."""
+"""`dpsweep export`, `predict` and `sample`."""
 
 import json
+import secrets
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,23 +45,51 @@ def export_run(run: str, folder: Path, allow_unprotected: bool) -> None:
     print(f"\nExported to {folder}. Its README.md is the model card.")
 
 
-def label_with(run: str, file: Path, columns: dict[str, str]) -> tuple["Model", "Labelled"]:
+def _open(run: str) -> "Model":
     """`run` is a run's name or folder, or an exported model."""
     from dpsweep.exports.finished import Finished
-    from dpsweep.exports.labelling import label_file
     from dpsweep.exports.stored import OURS, load_model
 
-    model = load_model(Path(run)) if (Path(run) / OURS).is_file() else Finished.find(run).model()
-    return model, label_file(model, file, columns)
+    return load_model(Path(run)) if (Path(run) / OURS).is_file() else Finished.find(run).model()
 
 
-def predict_file(run: str, file: Path, column_options: list[str], output: Path | None) -> None:
-    columns = parse_columns(column_options)
-    if output and output.suffix.lower() not in (".csv", ".jsonl"):
-        raise UserError(f"--output must end in .csv or .jsonl, which {output} does not.")
-    if output and output.exists():
+def label_with(run: str, file: Path, columns: dict[str, str], **decoding: Any) -> tuple["Model", "Labelled"]:
+    """Any of `decoding` that is not None replaces the model's own way to write a text."""
+    from dpsweep.exports.labelling import label_file
+    from dpsweep.training.writing import Decoding
+
+    model, given = _open(run), {key: value for key, value in decoding.items() if value is not None}
+    if given and not model.task.generates:
+        raise UserError(f"--{min(given)} is for a model that generates, and this is a {model.kind} model.")
+    if given.get("temperature") and given.get("beams", 1) > 1:
+        raise UserError("A text is either drawn or sought. Give --temperature or --beams, not both.")
+    return model, label_file(model, file, columns, replace(Decoding.of(model.settings), **given))
+
+
+def _check_output(output: Path, name: str) -> None:
+    if output.suffix.lower() not in (".csv", ".jsonl"):
+        raise UserError(f"{name} must end in .csv or .jsonl, which {output} does not.")
+    if output.exists():
         raise UserError(f"{output} exists. Name a new file, or delete it.")
-    model, labelled = label_with(run, file, columns)
+
+
+def sample_file(run: str, file: Path, rows: int, temperature: float, seed: int | None) -> None:
+    """Without a `seed`, each call writes other rows."""
+    from dpsweep.exports.synthetic import sample, write_synthetic
+
+    _check_output(file, "FILE")
+    model = _open(run)
+    write_synthetic(
+        made := sample(model, rows, temperature, secrets.randbits(32) if seed is None else seed), model, file
+    )
+    print(f"Wrote {len(made):,} rows to {file}. They have the guarantee of the model, if it has one.")
+
+
+def predict_file(run: str, file: Path, column_options: list[str], output: Path | None, **decoding: Any) -> None:
+    columns = parse_columns(column_options)
+    if output:
+        _check_output(output, "--output")
+    model, labelled = label_with(run, file, columns, **decoding)
     _write(labelled.rows, output, "; " if getattr(model.task, "threshold", None) else " ")
     # The rows may go to standard output, so all else goes to standard error.
     counts = {"had no text, and got no prediction": labelled.without_text, "were cut to fit": labelled.truncated}

@@ -160,7 +160,8 @@ class Roles:
                     table.questions.append(f"{table.path}: is the {role} column {choice}")
         own = (*self.reader.required, *self.reader.optional)
         required = [found[role] for role in own if role in found]
-        if len(set(required)) < len(required):
+        shared = [found[role] for role in self.reader.may_share_a_column if role in found]
+        if len(required) - len(set(required)) > len(shared) - len(set(shared)):
             raise UserError(f"{table.path}: one column cannot play two of the roles {', '.join(own)}.")
         target = self.target
         if target not in found and (gold := [c for c in self.matches(target, table.columns) if c not in required]):

@@ -11,10 +11,11 @@ from typing import Any
 
 import jinja2
 
+from dpsweep.data.completions import GenerationRows
 from dpsweep.data.division import Division
 from dpsweep.data.example_types import Example, input_key
 from dpsweep.data.finding.examples import layout_to_state
-from dpsweep.data.first_model import first_encoder
+from dpsweep.data.first_model import first_encoder, is_english
 from dpsweep.data.inspect import Reading, read_checked
 from dpsweep.data.readers.folders import is_imdb
 from dpsweep.data.table import Table, how_to_rule_out, one_line_of_yaml, plain
@@ -26,6 +27,8 @@ from dpsweep.study.model import SPLITS, Shares
 
 _TEMPLATE = Path(__file__).with_name("study.yaml.jinja")
 _DELTA = 1e-6
+# The length limit and the most subwords to generate, for an assistant.
+_FOR_AN_ASSISTANT = 1024, 256
 _NEW_TOKENS = 64
 _VALIDATION_OF_A_RELEASE = 0.05  # It chooses nothing, and only shows the owner how training went.
 _BYTES_PER_SUBWORD = 3.5  # Of UTF-8, under a multilingual tokenizer. It errs on the long side for most scripts.
@@ -91,18 +94,30 @@ def _subwords(text: str) -> float:
     return len(text.encode()) / _BYTES_PER_SUBWORD
 
 
+def _is_for_an_assistant(reading: Reading) -> bool:
+    return issubclass(reader := row_reader(reading.kind), GenerationRows) and reader.is_for_an_assistant(reading.table)
+
+
+def _lengths(reading: Reading) -> tuple[int, int]:
+    new = 2 * _NEW_TOKENS if task_kind(reading.kind).draws_labels else _NEW_TOKENS
+    return _FOR_AN_ASSISTANT if _is_for_an_assistant(reading) else (row_reader(reading.kind).max_length, new)
+
+
 def _hints(reading: Reading, train: list[Example]) -> Iterator[str]:
     """What the rows suggest. It is left to the user, since an export would show the choice."""
-    task, longest = task_kind(reading.kind), row_reader(reading.kind).max_length
+    task, (longest, new) = task_kind(reading.kind), _lengths(reading)
     long_texts = sum(_subwords(input_key(example.inputs)) > longest for example in train)
-    long_prompts = sum(_subwords(example.inputs.get("prompt") or "") > longest - _NEW_TOKENS for example in train)
+    long_prompts = sum(_subwords(example.inputs.get("prompt") or "") > longest - new for example in train)
     if long_prompts > len(train) / 100:
         yield (
-            f"About {long_prompts:,} prompts may be longer than {longest - _NEW_TOKENS} subwords, and then lose their "
-            "ends. To keep them whole, raise `max_length`."
+            f"About {long_prompts:,} prompts may be longer than {longest - new} subwords, and then lose their "
+            "middle or their oldest turns. To keep them whole, raise `max_length`."
         )
     if task.generates and long_texts > len(train) / 20:
         yield f"Many of your texts may be over {longest} subwords, and are then cut. To read more, raise `max_length`."
+    to_write = (example.inputs.get("completion") or example.inputs["text"] for example in train)
+    if task.generates and sum(_subwords(text) > new for text in to_write) > len(train) / 10:
+        yield f"Many of the texts to write may be over {new} subwords. To write more, raise `max_new_tokens`."
     counts = Counter(label for example in train for label in example.labels)
     if task.problem_type == "single_label_classification" and max(counts.values()) > 3 * min(counts.values()):
         yield "Your classes differ much in size, and accuracy would hide the rare ones. Look at macro F1 as well."
@@ -189,10 +204,11 @@ def write_study(
         model=model and (_from_study(Path(model), output) if Path(model).exists() else str(model)),
         encoder=first_encoder(task_kind(reading.kind).readout, "text_pair" in table.roles, language),
         unit=unit,
-        max_new_tokens=_NEW_TOKENS,
+        assistant=_is_for_an_assistant(reading),
+        max_new_tokens=_lengths(reading)[1],
         epsilon=epsilon,
         delta=f"{delta or _DELTA:g}".replace("e-0", "e-"),
-        max_length=row_reader(reading.kind).max_length,
+        max_length=_lengths(reading)[0],
     )
     roles = ", ".join(f"{role} from {one_line_of_yaml(name)}" for role, name in table.roles.items())
     print(f"Wrote {output}: {reading.kind}, with {roles}.\n")
@@ -200,6 +216,8 @@ def write_study(
     print(f"\nExamples: {', '.join(f'{len(parts[split]):,} {split}' for split in SPLITS)}.")
     print(f"Epsilon protects one {unit}, of {records:,} in training{', and those in test' * bool(epsilon)}.")
     table.notes += _hints(reading, parts["train"])
+    if task_kind(reading.kind).generates and language and not (model or is_english(language)):
+        table.warnings.append("The study's model writes English only. Name one for your language under `models`.")
     for remark in reading.remarks(parts):
         print(remark)
     if labels:
@@ -210,5 +228,6 @@ def write_study(
         print(f"\nThe run spends epsilon {epsilon:g} once, so check the study first.")
         print(f"\nNext:\n  dpsweep plan {study}\n  dpsweep run {study}")
     else:
-        print(f"\n{_SWEEP}\n\nNext:\n  dpsweep run {study}\n  dpsweep release {study} model --epsilon 3")
+        release = "synthetic --epsilon 8" if task_kind(reading.kind).draws_labels else "model --epsilon 3"
+        print(f"\n{_SWEEP}\n\nNext:\n  dpsweep run {study}\n  dpsweep release {study} {release}")
     return output

@@ -31,6 +31,8 @@ class RowReader(ABC):
     # The roles that every row has: the inputs, and last what is predicted from them.
     required: ClassVar[tuple[str, ...]]
     optional: ClassVar[tuple[str, ...]] = ()
+    # Two roles that one column may play together.
+    may_share_a_column: ClassVar[tuple[str, ...]] = ()
     # Where a file has several of a role's usual names, the first wins and a note says so.
     usual_names: ClassVar[dict[str, str]]
     # The columns of examples.parquet, each an attribute of the example.

@@ -21,10 +21,7 @@ _TURNS = re.compile(
     r"""\s*(array\(|\{['"]\w+['"]: ?)?\[\s*\{(?=[^{]*?['"](role|from|speaker|sender)['"]\s*:)"""
     r"""(?=[^{]*?['"](content|value|text|message|utterance|parts)['"]\s*:)"""
 )
-NO_CONVERSATIONS = (
-    "Conversations are not read as turns. Save a row for each reply, with the reply under 'completion', the text of "
-    "all that precedes it under 'prompt', and a column for --group that says whose conversation it is."
-)
+ONLY_TO_GENERATE = "To learn the replies, give --kind generation. For any other task, save plain texts."
 _YES = {"1", "true", "yes", "y", "t", "x", "checked", "selected", "✓", "✔", "ja", "oui", "sí", "si", "sim"}
 _NO = {"", "0", "false", "no", "n", "f", "unchecked", "not selected", "nein", "non", "não"}
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
@@ -70,7 +67,7 @@ def holds_turns(value: Any) -> bool:
 
 def as_text(value: Any) -> str:
     if holds_turns(value):
-        raise BadValue(f"this is a conversation. {NO_CONVERSATIONS}")
+        raise BadValue(f"this is a conversation. {ONLY_TO_GENERATE}")
     return exact_text(value).strip(SPACES)
 
 

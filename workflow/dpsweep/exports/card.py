@@ -7,6 +7,7 @@ from pathlib import Path
 from dpsweep import __version__
 from dpsweep.exports.finished import Finished
 from dpsweep.exports.model import Model
+from dpsweep.exports.synthetic import ON_THE_CARD
 from dpsweep.models.network import Usage
 from dpsweep.privacy.mechanisms.labels import LABELS
 from dpsweep.privacy.statement import Statement
@@ -49,6 +50,12 @@ def _to_sign(statement: Statement) -> list[str]:
     ]
 
 
+def _command(model: Model) -> str:
+    if model.task.draws_labels:
+        return ON_THE_CARD
+    return f"`dpsweep predict FOLDER FILE` {'answers the prompts of' if model.task.generates else 'labels'} a file."
+
+
 def model_card(run: Finished, model: Model, usage: Usage, statement: Statement) -> str:
     source, record = run.pretrained.source, run.record
     header = {"pipeline_tag": model.task.pipeline_tag}
@@ -66,7 +73,7 @@ def model_card(run: Finished, model: Model, usage: Usage, statement: Statement) 
         "## Use",
         f"The model is {_text(base)}, trained by dpsweep {__version__} with the strategy `{record.strategy}` and "
         f"learning rate {record.learning_rate:g}.",
-        f"`dpsweep predict FOLDER FILE` labels a file. {usage.text}",
+        f"{_command(model)} {usage.text}",
     ]
     if row_reader(model.kind).has_label_set:
         parts += ["## Labels", _bullets(model.task.labels)]

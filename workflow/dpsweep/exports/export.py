@@ -11,6 +11,7 @@ from dpsweep.errors import UserError
 from dpsweep.exports.card import model_card
 from dpsweep.exports.finished import Finished
 from dpsweep.exports.stored import save_model
+from dpsweep.exports.synthetic import NAME, write_synthetic
 from dpsweep.files import atomic_folder, check_new_folder, copy_folder, hash_value, read_json, write_json
 from dpsweep.privacy.departures import (
     COUNTED,
@@ -88,6 +89,8 @@ class _Leaving:
     def write(self, folder: Path) -> None:
         self.statement.made, model = datetime.now(UTC).date().isoformat(), self.run.model()
         usage = save_model(model, self.run.pretrained, folder)
+        for suffix in (".csv", ".jsonl") if model.task.draws_labels else ():
+            write_synthetic(self.run.synthetic_rows(), model, folder / f"{NAME}{suffix}")
         write_json(folder / "privacy.json", self.statement.as_json())
         (folder / "README.md").write_text(model_card(self.run, model, usage, self.statement), encoding="utf-8")
 

@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import pandas as pd
+
 from dpsweep.data.columns import inputs_of
 from dpsweep.errors import UserError, suggest
 from dpsweep.exports.model import Model
@@ -16,6 +18,7 @@ from dpsweep.study.model import Compute
 from dpsweep.tasks.tokenizer import Tokenizer
 from dpsweep.training.evaluate import trained_network
 from dpsweep.training.run import DROPPED, RECORD, RunRecord, read_run
+from dpsweep.training.synthesize import ROWS
 
 
 @dataclass
@@ -71,6 +74,14 @@ class Finished:
         cache = Path(local["cache_dir"])
         return Pretrained(folder, ModelSource(**local["source"]), cache if cache.is_dir() else Compute().cache_dir)
 
+    def synthetic_rows(self) -> pd.DataFrame:
+        folder = self.folder.with_name("synthesize")
+        made = Provenance.read(folder)
+        if made is None or made.inputs["run"] != Provenance.checked(self.folder).result:
+            raise UserError(f"'{self.name}' has not written its rows yet. Finish the study with `dpsweep run`.")
+        Provenance.checked(folder)
+        return pd.read_parquet(folder / ROWS)
+
     def model(self) -> Model:
         if self.record.status != "done":
             raise UserError(f"'{self.name}' left no model ({self.record.status}). Choose a selected run from runs.csv.")
@@ -78,7 +89,8 @@ class Finished:
             raise UserError(f"'{self.name}' was not selected, and its weights were dropped. Choose one that was.")
         task, network = trained_network(self.pretrained, self.train, self.folder)
         named = Provenance.checked(self.train).settings["columns"]
-        columns = {role: name for role, name in named.items() if role in inputs_of(self.record.kind)}
+        roles = (*inputs_of(self.record.kind), *["label"] * task.draws_labels)
+        columns = {role: name for role, name in named.items() if role in roles}
         return Model(
             self.record.kind,
             replace(task, prepared=None),

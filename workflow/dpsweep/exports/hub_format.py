@@ -31,13 +31,15 @@ _OLDER_KEYS = {
 def _save_tokenizer(model: Model, name: str, revision: str | None, folder: Path) -> int:
     """Return the id that it pads with."""
     types = ["token_type_ids"] * (model.network.encoder.shape.token_types > 1)
-    options: dict[str, Any] = {"model_max_length": model.settings.max_length, "split_special_tokens": True}
+    options: dict[str, Any] = {"model_max_length": model.settings.max_length}
     options["model_input_names"] = ["input_ids", *types, "attention_mask"]
-    options["padding_side"] = "left" if model.task.generates else "right"
+    options["padding_side"] = "left" if model.task.generates and not model.tokenizer.decoder_start else "right"
+    template = model.tokenizer.chat.get("chat_template") if getattr(model.task, "prompted", False) else None
+    options["split_special_tokens"] = template is None  # A template's own special tokens must stay whole.
     if model.task.labels_words and model.tokenizer.byte_level and not model.needs_spaced_words:
         options["add_prefix_space"] = True
     tokenizer = load_pretrained("AutoTokenizer", name, revision, **options)
-    tokenizer.chat_template = None  # Training did not use it.
+    tokenizer.chat_template, tokenizer.sanitize_control_tokens = template, template is not None
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
     tokenizer.save_pretrained(folder)
@@ -102,6 +104,17 @@ def save_for_transformers(model: Model, name: str, revision: str | None, folder:
     )
 
 
+def _writes_as_we_do(model: Model, theirs: Any, given: Any) -> bool:
+    """Compare an encoder-decoder's logits for its first token."""
+    start, sources = model.tokenizer.decoder_start, model.tokenizer.subwords([text for text, _ in _PAIRS])
+    framed = [model.tokenizer.single.around(source.ids)[0] for source in sources]
+    rows = [Input(ids + start, [0] * len(ids) + [1] * len(start), [len(ids + start) - 1], [0], 1.0) for ids in framed]
+    batch = Batch.of(Inputs.of([[row] for row in rows]), np.arange(len(rows)), torch.device("cpu"))
+    found = theirs(**given, decoder_input_ids=torch.tensor([start] * len(rows))).logits[:, -1]
+    expected = model.network(batch, Tape(), Dropout())
+    return bool((found - expected).norm() <= _TOLERANCE * expected.norm())
+
+
 @torch.no_grad()
 def _gives_our_output(model: Model, theirs: Any, tokenizer: Any, side: str) -> bool:
     """Send a padded batch through the export, as a user will, and the same texts through our network."""
@@ -112,6 +125,8 @@ def _gives_our_output(model: Model, theirs: Any, tokenizer: Any, side: str) -> b
         spaced = [[" " * model.needs_spaced_words + word for word in words] for words in texts]
         given = tokenizer(spaced, is_split_into_words=True, **padded)
         framed = [ours.single.around([part for word in ours.word_subwords(words) for part in word]) for words in texts]
+    elif ours.decoder_start:
+        return _writes_as_we_do(model, theirs, tokenizer([text for text, _ in _PAIRS], **padded))
     else:
         given = tokenizer(*map(list, zip(*_PAIRS, strict=True)), **padded)
         framed = [ours.pair.around(*(text.ids for text in ours.subwords(pair))) for pair in _PAIRS]

@@ -11,6 +11,7 @@ from dpsweep.data.columns import Roles
 from dpsweep.data.unlabelled import RowsToPredict, read_to_predict
 from dpsweep.errors import UserError
 from dpsweep.exports.model import Model
+from dpsweep.training.writing import Decoding
 
 
 @dataclass(frozen=True)
@@ -60,15 +61,17 @@ def _read(model: Model, path: Path, columns: dict[str, str], roles: Roles) -> Ro
         raise
 
 
-def label_file(model: Model, path: Path, columns: dict[str, str]) -> Labelled:
+def label_file(model: Model, path: Path, columns: dict[str, str], decoding: Decoding | None = None) -> Labelled:
     """`columns` names the file's columns where they are not those of training."""
+    if model.task.draws_labels:
+        raise UserError("This model writes rows of its own, and labels none. Use `dpsweep sample`.")
     roles = Roles(model.kind, labelled=False)
     read = _read(model, path, columns, roles)
     usable = read.inputs[list(roles.required)].fillna("").map(bool).all(axis=1)
     found = pd.DataFrame(columns=["prediction", "confidence", "truncated"])
     if usable.any():
-        found = model.label(read.inputs[usable])
-    inputs = read.inputs.dropna(axis=1, how="all")
+        found = model.label(read.inputs[usable], decoding)
+    inputs = read.inputs.dropna(axis=1, how="all").drop(columns="turns", errors="ignore")
     shown = {role for role in inputs if role != "line" and read.columns.get(role, role) == role}
     rows = _beside(inputs.join(found.drop(columns="truncated")), read.original, shown)
     gold = pd.Series(read.gold, index=rows.index, dtype=object)[usable].dropna()

@@ -15,6 +15,7 @@ from dpsweep.tasks.tokenizer import Tokenizer
 from dpsweep.training.device import open_runtime
 from dpsweep.training.features import Feed
 from dpsweep.training.predict import predicted_columns
+from dpsweep.training.writing import Decoding
 
 
 @dataclass
@@ -33,12 +34,13 @@ class Model:
         """Not every tokenizer of bytes can put the space before a word itself, as RoBERTa's does."""
         return self.tokenizer.byte_level and self.network.encoder.shape.family not in PACKED_FAMILIES
 
-    def label(self, examples: pd.DataFrame) -> pd.DataFrame:
+    def label(self, examples: pd.DataFrame, decoding: Decoding | None = None) -> pd.DataFrame:
         """Give each example's `prediction` and any `confidence`, and whether it was `truncated` at the length limit."""
         examples = self.task.with_any_targets(examples)
         encoded = self.task.encode(examples, self.tokenizer, self.settings)
         with open_runtime(Compute(), self.settings.precision) as runtime:
             feed, network = Feed(Inputs.of(encoded), runtime), self.network.to(runtime.device)
-            found = predicted_columns(network, feed, Split(self.task, examples), self.settings)
+            decoding = decoding or Decoding.of(self.settings)
+            found = predicted_columns(network, feed, Split(self.task, examples), self.settings, decoding)
         columns = {name: found[name] for name in ("prediction", "confidence") if name in found}
         return pd.DataFrame(columns | {"truncated": [inputs[0].truncated for inputs in encoded]}, index=examples.index)

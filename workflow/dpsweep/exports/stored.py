@@ -8,6 +8,7 @@ from typing import Any
 from safetensors.torch import load_file, save_file
 
 from dpsweep.errors import UserError
+from dpsweep.exports.adapter import save_adapter
 from dpsweep.exports.hub_format import save_for_transformers
 from dpsweep.exports.model import Model
 from dpsweep.files import read_json, write_json
@@ -21,15 +22,16 @@ from dpsweep.registry import task_kind
 from dpsweep.study.settings import Training, Windows
 from dpsweep.tasks.tokenizer import Tokenizer
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 # Our description, the head, and the tokenizer exactly as training used it stand beside transformers' files.
 OURS, _HEAD = Path("dpsweep", "model.json"), Path("dpsweep", "head.safetensors")
 _WEIGHTS = "model.safetensors"
-_TO_PREDICT = {*Windows.model_fields, "max_answer_length", "lstm_size", "precision", "valid_tags"}
+_OF_THE_MODEL = ("unknown_id", "end_id", "contract", "decoder_start", "chat", "architecture")
+_TO_PREDICT = {*Windows.model_fields, "max_answer_length", "beams", "lstm_size", "precision", "valid_tags"}
 
 
-def _padding(generates: bool, left_agrees: bool) -> str:
-    if generates:
+def _padding(model: Model, left_agrees: bool) -> str:
+    if model.task.generates and not model.tokenizer.decoder_start:
         return "Pad a batch on the left, as the tokenizer does." if left_agrees else "Generate one text at a time."
     return "Pad a batch on either side." if left_agrees else "Pad a batch on the right only, as the tokenizer does."
 
@@ -48,7 +50,7 @@ def save_model(model: Model, pretrained: Pretrained, folder: Path) -> Usage:
         "settings": model.settings.model_dump(include=_TO_PREDICT) | network.exported_settings,
         "columns": model.columns,
         "lstm": network.lstm is not None,
-    } | {key: known[key] for key in ("unknown_id", "end_id", "contract", "architecture") if key in known}
+    } | {key: known[key] for key in _OF_THE_MODEL if key in known}
     (folder / OURS.parent).mkdir(exist_ok=True)
     shutil.copyfile(pretrained.folder / "tokenizer.json", folder / OURS.with_name("tokenizer.json"))
     if network.form == "mixed":
@@ -62,7 +64,8 @@ def save_model(model: Model, pretrained: Pretrained, folder: Path) -> Usage:
         _save(network.head_to_export(), folder / _HEAD)
         description["class"], (library, text) = loader, network.usage(loader)
         reading = model.task.reading(model.settings, model.tokenizer, model.needs_spaced_words)
-        usage = Usage(library, f"{text}\n\n{reading}\n\n{_padding(model.task.generates, left_agrees)}")
+        parts = text, reading, _padding(model, left_agrees), save_adapter(model, pretrained, loader, folder)
+        usage = Usage(library, "\n\n".join(filter(None, parts)))
     else:
         _save(network.state_dict(), folder / _WEIGHTS)
         usage = Usage(None, "transformers has no class for this model, which has a BiLSTM.")

@@ -29,6 +29,13 @@ def bleu(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> flo
     return scorer.corpus_score(list(predictions), list(zip_longest(*references))).score / 100
 
 
+def chrf(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> float:
+    """Corpus chrF between 0 and 1 (Popović 2015). It compares characters, and so needs no tokenizer."""
+    from sacrebleu.metrics import CHRF
+
+    return CHRF().corpus_score(list(predictions), list(zip_longest(*references))).score / 100
+
+
 def rouge(predictions: Sequence[str], references: Sequence[str]) -> dict[str, np.ndarray]:
     """Each pair's F-measures, without stemming. The library's own tokenizer would drop every script but Latin."""
     from rouge_score.rouge_scorer import RougeScorer

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from dpsweep.errors import UserError
@@ -11,7 +11,10 @@ from dpsweep.errors import UserError
 PACKED_FAMILIES = ("bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta")
 ACTIVATIONS = ("gelu", "gelu_new", "relu")
 WORD_VECTORS = "word-vectors"
-_LAYERS_KEYS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
+ONLY_GENERATES = (
+    "has both an encoder and a decoder, and serves only to generate. Choose a model that is one of the two."
+)
+_LAYERS_KEYS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers", "encoder_layers")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ class Architecture:
         return False
 
     @property
+    def has_two_sides(self) -> bool:
+        """Say whether it has both an encoder and a decoder. Its `layers` are then those of the two together."""
+        return False
+
+    @property
     def max_length(self) -> int | None:
         skipped = (self.padding_id or 0) + 1 if self.positions_follow_padding else 0
         return self.positions - skipped if self.positions else None
@@ -61,6 +69,10 @@ class StockArchitecture(Architecture):
     @property
     def may_generate(self) -> bool:
         return not any(name.endswith("MaskedLM") for name in json.loads(self.config).get("architectures") or ())
+
+    @cached_property
+    def has_two_sides(self) -> bool:
+        return bool(json.loads(self.config).get("is_encoder_decoder"))
 
 
 def stored_architecture(values: dict[str, Any]) -> Architecture:
@@ -102,20 +114,23 @@ def _value(config: dict[str, Any], default: Any, *keys: str) -> Any:
 def describe_stock(family: str, config: dict[str, Any], name: str) -> StockArchitecture:
     value = partial(_value, {key: given for key, given in config.items() if given is not None})
     size, layers_key = value(0, "hidden_size", "n_embd", "d_model", "dim"), next(filter(config.get, _LAYERS_KEYS), None)
-    if config.get("is_encoder_decoder"):
-        raise UserError(f"'{name}' has both an encoder and a decoder. Choose a model that is one of the two.")
     if not (size and layers_key and config.get("vocab_size")):
         raise UserError(
             f"The config.json of '{name}' gives no vocabulary, width or number of layers. Choose a model of text alone."
         )
+    layers = config[layers_key]
+    if config.get("is_encoder_decoder"):
+        layers += value(layers, "num_decoder_layers", "decoder_layers")
     return StockArchitecture(
         family=family,
         vocabulary=config["vocab_size"],
         embedding_size=value(size, "embedding_size"),
         hidden_size=size,
-        layers=config[layers_key],
-        heads=value(0, "num_attention_heads", "n_head", "n_heads"),
-        intermediate_size=value(4 * size, "intermediate_size", "n_inner", "ffn_dim", "hidden_dim"),
+        layers=layers,
+        heads=value(0, "num_attention_heads", "n_head", "n_heads", "num_heads", "encoder_attention_heads"),
+        intermediate_size=value(
+            4 * size, "intermediate_size", "n_inner", "ffn_dim", "hidden_dim", "d_ff", "encoder_ffn_dim"
+        ),
         # Past the first of these, a model may rescale its positions by the longest input of the batch.
         positions=value(0, "original_max_position_embeddings", "max_position_embeddings", "n_positions", "max_seq_len"),
         token_types=value(0, "type_vocab_size"),

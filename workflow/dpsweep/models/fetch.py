@@ -1,8 +1,10 @@
 """The stage that pins a model: its description and tokenizer go to the results, its weights to the cache."""
 
+import json
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tokenizers
@@ -13,7 +15,7 @@ from tokenizers import models, normalizers, pre_tokenizers, processors
 from dpsweep.data.sources.vectors import fetch, read_vectors
 from dpsweep.errors import UserError
 from dpsweep.files import hash_file, write_json
-from dpsweep.models.architecture import WORD_VECTORS, Architecture
+from dpsweep.models.architecture import WORD_VECTORS, Architecture, StockArchitecture
 from dpsweep.models.backbones import assemble, backbone_class
 from dpsweep.models.backbones.base import Weights
 from dpsweep.models.checkpoints import load_pretrained, load_with_gaps
@@ -24,19 +26,30 @@ from dpsweep.tasks.tokenizer import Tokenizer
 _SPECIALS = ("[UNK]", "[CLS]", "[SEP]")
 
 
-def pretrained_tokenizer(name: str, revision: str | None, shape: Architecture) -> tuple[str, dict[str, int]]:
-    """Give the text of a tokenizer.json, and the ids of the special tokens that dpsweep puts in by itself."""
+def pretrained_tokenizer(name: str, revision: str | None, shape: Architecture) -> tuple[str, dict[str, Any]]:
+    """Give the text of a tokenizer.json, and what `Tokenizer` reads from model.json to frame a text."""
     tokenizer = load_pretrained("AutoTokenizer", name, revision)
     # Without its files, transformers builds a tokenizer that knows only special tokens.
     if not hasattr(tokenizer, "backend_tokenizer") or len(tokenizer) <= len(tokenizer.all_special_ids):
         raise UserError(f"'{name}' has no usable tokenizer. Save its tokenizer.json beside the weights.")
     # A tokenizer of bytes has no unknown token. Ours stands only for a word or a text without any subword.
-    ids = {"unknown_id": next(one for one in (tokenizer.unk_token_id, tokenizer.eos_token_id, 0) if one is not None)}
+    unknown = next(one for one in (tokenizer.unk_token_id, tokenizer.eos_token_id, 0) if one is not None)
+    ids: dict[str, Any] = {"unknown_id": unknown}
     ends = [token for token in (tokenizer.eos_token_id, tokenizer.sep_token_id) if token is not None]
     if not backbone_class(shape).needs_special_tokens:
         ids |= {"end_id": ends[0]} if ends else {}
     elif not tokenizer.backend_tokenizer.encode("").ids:
         raise UserError(f"The tokenizer of '{name}' adds no special tokens, which its model needs. Check its files.")
+    if isinstance(shape, StockArchitecture) and shape.has_two_sides:
+        # BART's decoder is also given the token that begins every text.
+        start = json.loads(shape.config).get("decoder_start_token_id")
+        begins = [token for token in tokenizer("").input_ids[:1] if token == tokenizer.bos_token_id]
+        ids["decoder_start"] = [tokenizer.pad_token_id if start is None else start, *begins]
+    elif template := tokenizer.chat_template:
+        named = {key: token for key, token in tokenizer.special_tokens_map.items() if isinstance(token, str)}
+        ids["chat"] = named | {
+            "chat_template": template if isinstance(template, str) else tokenizer.get_chat_template()
+        }
     return tokenizer.backend_tokenizer.to_str(), ids
 
 
@@ -63,7 +76,7 @@ def _span_head(name: str, revision: str | None) -> Weights:
     return {f"span.{part}": weight for part, weight in model.qa_outputs.state_dict().items()}
 
 
-def _read(source: ModelSource) -> tuple[Architecture, str | None, str, dict[str, int], Weights]:
+def _read(source: ModelSource) -> tuple[Architecture, str | None, str, dict[str, Any], Weights]:
     revision, ids = source.revision, {"unknown_id": 0}
     if source.vectors:
         tokenizer, table = _word_vectors(source.vectors, source.data_dir)

@@ -39,6 +39,7 @@ class Hooks(TorchFunctionMode):
     def __init__(self, tape: Tape | None, dropout: Dropout, inputs: int, length: int, shared: set[Tensor]) -> None:
         super().__init__()
         self.tape, self.dropout, self.inputs, self.length, self.shared = tape, dropout, inputs, length, shared
+        self.positions = {length}  # The widths of its padded sequences.
         self.shifted: dict[Tensor, tuple[Tensor, float]] = {}
         self._views: dict[int, Tape] = {}
 
@@ -59,6 +60,15 @@ class Hooks(TorchFunctionMode):
         output = run(self._over(len(rows)) if trained else Tape(), rows)
         # The model may change the result in place, which autograd forbids for the start of its graph.
         return (output.clone() if output.is_leaf and output.requires_grad else output).view(*x.shape[:-1], -1)
+
+    def dropped(self, x: Tensor, p: float) -> Tensor:
+        """Only what is plainly each input's own is dropped. A mask that inputs share would tie their gradients."""
+        inputs, length = self.inputs, self.length
+        if x.ndim == 3 and x.shape[:2] == (inputs, length):
+            return self.dropout.padded_rows(x, p)
+        if x.ndim in (3, 4) and x.shape[-2:] == (length, length) and len(x) % inputs == 0:
+            return self.dropout.padded_weights(x.reshape(inputs, -1, length, length), p).view_as(x)
+        return x
 
     def _over(self, rows: int) -> Tape:
         assert self.tape is not None
@@ -89,7 +99,7 @@ def _conv1d(hooks: Hooks, bias: Tensor, x: Tensor, weight: Tensor, **scales: Any
 def _embedding(hooks: Hooks, ids: Tensor, weight: Tensor, padding_idx: int | None = None, **rest: Any) -> Tensor | None:
     if not weight.requires_grad or rest.get("max_norm") or rest.get("scale_grad_by_freq"):
         return None
-    if ids.shape == (1, hooks.length):  # Positions, which the model would broadcast over the inputs.
+    if ids.ndim == 2 and len(ids) == 1 and ids.shape[1] in hooks.positions:  # The model would broadcast these.
         ids = ids.expand(hooks.inputs, -1)
     return hooks.layer(ids[..., None], [weight], lambda tape, rows: tape.lookup(weight, rows[:, 0], padding_idx))
 
@@ -142,17 +152,7 @@ def _broadcast(hooks: Hooks, source: Tensor, *sizes: Any, **named: Any) -> Tenso
 
 @layer_type(F.dropout)
 def _dropout(hooks: Hooks, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    return _dropped(hooks, x, p) if training and p else x
-
-
-def _dropped(hooks: Hooks, x: Tensor, p: float) -> Tensor:
-    """Only what is plainly each input's own is dropped. A mask that inputs share would tie their gradients."""
-    inputs, length = hooks.inputs, hooks.length
-    if x.ndim == 3 and x.shape[:2] == (inputs, length):
-        return hooks.dropout.padded_rows(x, p)
-    if x.ndim in (3, 4) and x.shape[-2:] == (length, length) and len(x) % inputs == 0:
-        return hooks.dropout.padded_weights(x.reshape(inputs, -1, length, length), p).view_as(x)
-    return x
+    return hooks.dropped(x, p) if training and p else x
 
 
 @layer_type(F.scaled_dot_product_attention)
@@ -178,4 +178,4 @@ def _attention(
     if attn_mask is not None:
         hidden = torch.finfo(scores.dtype).min
         scores = scores + attn_mask if attn_mask.is_floating_point() else scores.masked_fill(~attn_mask, hidden)
-    return _dropped(hooks, scores.softmax(-1), dropout_p) @ value
+    return hooks.dropped(scores.softmax(-1), dropout_p) @ value

@@ -8,7 +8,8 @@ from pydantic import BaseModel
 
 from dpsweep.errors import UserError
 from dpsweep.files import read_json
-from dpsweep.models.architecture import Architecture, describe
+from dpsweep.models.adapters import base_of
+from dpsweep.models.architecture import ONLY_GENERATES, Architecture, describe
 
 
 class ModelSource(BaseModel):
@@ -16,6 +17,7 @@ class ModelSource(BaseModel):
 
     With `layers`, only so many of a transformer's layers are kept, from the bottom. With `head`, its head for
     answering questions is kept too. With `reader`, it is prepared for a mixed head, and `prefix` replaces its prompt.
+    `generates` says whether its task does.
     """
 
     name: str
@@ -26,9 +28,14 @@ class ModelSource(BaseModel):
     head: bool = False
     reader: bool = False
     prefix: str | None = None
+    generates: bool = True
     data_dir: Path
 
     def kept_of(self, shape: Architecture) -> Architecture:
+        if shape.has_two_sides and not self.generates:
+            raise UserError(f"'{self.name}' {ONLY_GENERATES}")
+        if shape.has_two_sides and self.layers:
+            raise UserError(f"'{self.name}' has both an encoder and a decoder, and is used whole. Remove 'layers'.")
         if self.layers and self.layers > shape.layers:
             raise UserError(f"'{self.name}' has {shape.layers} layers, not {self.layers}. Lower 'layers'.")
         return replace(shape, layers=self.layers or shape.layers)
@@ -73,6 +80,8 @@ def model_file(name: str, revision: str | None, file: str) -> Path | None:
 
 def look_up(name: str, revision: str | None) -> tuple[Architecture, str | None]:
     """Give the architecture and, for a Hub model, the commit that `revision` stands for now."""
+    if base := base_of(name):
+        return look_up(*base)[0], None
     if (path := model_file(name, revision, "config.json")) is None:
         raise UserError(f"{name} holds no config.json. Name a model written by `save_pretrained`.")
     try:

@@ -36,8 +36,10 @@ def _before_runs(function: str, **more: Any) -> Stage:
 
 @_before_runs("models.fetch:fetch_model", memory_mb=8000, keeps_places=True, origin=f"{__name__}:model_origin")
 def fetch(scope: Scope) -> Call:
-    setup = next(setup for setup in scope.sweep.setups if setup.fetched == f"models/{scope.wildcards['checkpoint']}")
-    return Call({}, {"source": setup.source, "cache_dir": setup.study.compute.cache_dir}, setup.model_content)
+    setups, folder = scope.sweep.setups, f"models/{scope.wildcards['checkpoint']}"
+    sources = [*((own.fetched, own.source) for own in setups), *((own.judge_fetched, own.judge) for own in setups)]
+    source = next(source for fetched, source in sources if fetched == folder)
+    return Call({}, {"source": source, "cache_dir": scope.sweep.study.compute.cache_dir}, model_content(source))
 
 
 @_before_runs("data.prepare:prepare", quotes_data=True, origin=f"{__name__}:data_origin")

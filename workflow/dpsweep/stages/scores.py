@@ -44,5 +44,6 @@ def reference(scope: Scope) -> Call:
 def untrained(scope: Scope) -> Call:
     setup = scope.setup
     training = next(iter(setup.trainings["head"].values()))
-    reading = training.model_dump(include={"pooling", "feature_length", "max_length", "max_new_tokens", "precision"})
+    keys = {"pooling", "feature_length", "max_length", "max_new_tokens", "beams", "precision"}
+    reading = training.model_dump(include=keys)
     return Call(_scoring(setup) | {"settings": reading}, on_device(setup) | {"cached": "head" in setup.strategies})

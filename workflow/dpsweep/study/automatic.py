@@ -16,12 +16,14 @@ _HEAD_ADAM_RATE = 5e-2
 # AdamW's learning rate with privacy, and without. Those of the encoder's matrices are for 100 steps.
 _ENCODER_RATES = {"lora": (1e-2, 3e-3), "last": (3e-3, 1e-3), "full": (2e-3, 3e-4)}
 _OTHER_RATES = (3e-3, 1e-3)
+_FOR_LABEL_COUNTS = 0.02  # Of the budget.
 
 
 def for_strategy(stated: StatedTraining, kind: str, strategy: str, bilstm: bool) -> StatedTraining:
     """Reset the keys that do not apply, and fill in all that is automatic and does not depend on the data."""
     unread = HEAD_SETTINGS if bilstm or strategy == "lstm-head" else task_kind(kind).unread
     changes: dict[str, Any] = {key: Training.model_fields[key].default for key in unread}
+    changes["label_counts"] = (stated.label_counts or _FOR_LABEL_COUNTS) * task_kind(kind).draws_labels
     scaled = stated.feature_length and "feature_length" not in unread
     linear = strategy == "head" and scaled
     if stated.optimizer == "auto":

@@ -57,6 +57,8 @@ def check_setup(setup: StatedSetup, kind: str, strategies: Iterable[str], docume
     if setup.task.exposure and not generates:
         problem = "only a model that generates can recite a secret. For other kinds, use 'audit'."
         raise document.error((*setup.task_keys, "exposure"), problem)
+    if "synthesis" in setup.task.model_fields_set and not task_kind(kind).draws_labels:
+        raise document.error((*setup.task_keys, "synthesis"), "only the kind 'synthesis' takes this key. Remove it.")
     for name, variant in settings.variants.items():
         for key in sorted(variant.model_fields_set & Windows.model_fields.keys()):
             refuse("variants share one encoding. Set this under 'training'.", "variants", name, key)

@@ -238,6 +238,14 @@ def _few_enough(labels: list[str]) -> list[str]:
     return labels
 
 
+class Synthetic(Section):
+    """How the kind `synthesis` writes its rows, and the encoder of the classifier that judges them."""
+
+    rows: Annotated[Count, Field(le=10**7)] | None = None
+    temperature: Positive = 0.9
+    judge: LocalOrName = "sentence-transformers/all-MiniLM-L6-v2"
+
+
 class Task(Settings):
     name: Name
     kind: Name | None = None
@@ -252,6 +260,8 @@ class Task(Settings):
     warm_start: Name | None = None
     release: bool = False
     exposure: Exposure | None = None
+    # It shapes no weight, so it is no part of what tells one release from another.
+    synthesis: Annotated[Synthetic, Field(exclude=True)] = Synthetic()
 
     @model_validator(mode="after")
     def _public_labels_are_listed(self) -> Self:

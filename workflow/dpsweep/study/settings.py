@@ -35,7 +35,7 @@ STRATEGIES = ("full", "encoder", "last2", "head", "lstm-head", "bias", "lora")
 # Left out of a run's record at their defaults, so that the runs made before these keys existed stay up to date.
 _ADDED_KEYS = (
     "pooling", "feature_length", "centring", "head_start", "head_learning_rate", "evaluate_at", "max_new_tokens",
-    "features", "pairs", "balancing", "valid_tags",
+    "features", "pairs", "balancing", "valid_tags", "beams", "label_counts",
 )  # fmt: skip
 # Only a linear head on the encoder's own features reads these.
 HEAD_SETTINGS = ("pooling", "feature_length", "centring", "head_start", "features", "pairs", "balancing")
@@ -87,6 +87,8 @@ class Training(Windows):
     evaluate_at: Several[Count] = []
     keep: Literal["last", "best"] = "last"
     max_answer_length: Count = 30
+    beams: Annotated[Count, Field(le=64)] = 1
+    label_counts: Annotated[Fraction, Field(le=0.5)] = 0.0
     lstm_size: Count = 256
     lora_rank: Count = 8
     pooling: Literal["first", "mean"] = "first"

@@ -10,6 +10,7 @@ from dpsweep.data.columns import plain
 from dpsweep.data.sources.corpus_sources import CorpusSource
 from dpsweep.errors import UserError, suggest
 from dpsweep.files import hash_value
+from dpsweep.models.source import ModelSource
 from dpsweep.privacy.ledger import Account
 from dpsweep.registry import OWN_KINDS, load_plugins, task_kind
 from dpsweep.study.automatic import for_strategy
@@ -24,7 +25,7 @@ from dpsweep.training.calibrate import Secret
 
 # Marks a secret run whose training rows `limit` chose by record, which version 0.1 could not.
 BY_RECORD = {"limit_by": "record"}
-_IN_THE_PLAN = {"epochs", "steps", "batch_size", "clip_norm", "centring", "balancing"}
+_IN_THE_PLAN = {"epochs", "steps", "batch_size", "clip_norm", "centring", "balancing", "label_counts"}
 
 
 class Setup:
@@ -50,18 +51,24 @@ class Setup:
             check_release(self.stated, cells, self.sources.splits, document)
         reader = self.windows.get("features") == "mixed" and not task_kind(self.kind).labels_words
         self.source = model_source(self.model, study.data_folder, reader)
+        self.source.generates = task_kind(self.kind).generates
         self.unit = self.settings.privacy.unit or ("group" if "group" in task.columns else "example")
         self.privacy = self.settings.privacy.model_copy(update={"unit": self.unit})
         try:
             self.model_content = model_content(self.source)
         except UserError as error:
             raise document.error(self.model_keys, str(error)) from None
-        self.fetched = f"models/{slug(Path(self.source.name).name)}-{hash_value(self.model_content)[:8]}"
+        self.fetched = _fetched(self.source)
         self.public = self._public_task(earlier) if task.warm_start else None
         self.corpora = dict(self._corpora())
         self.data = {split: f"data/{slug(task.name)}/{split}" for split in self.sources.splits}
         self.encoded = {split: f"encoded/{self.name}/{split}" for split in self.data}
         self.runs = {run.name: f"runs/{run.name}/train" for cell in cells for run in cell.runs}
+        writes_rows = task_kind(self.kind).draws_labels
+        self.samples = {name: f"runs/{name}/synthesize" for name in self.runs if writes_rows}
+        # The encoder of the classifiers that judge synthetic rows.
+        self.judge = ModelSource(name=task.synthesis.judge, generates=False, data_dir=study.data_folder)
+        self.judge_fetched = _fetched(self.judge) if writes_rows and self.settings.references else None
         self.noisy_scores = f"runs/{next(iter(self.runs))}/noisy_scores" if task.release else None
         self.release = f"release/{slug(task.name)}" if task.release else None
         self.plans = {
@@ -200,6 +207,10 @@ class Setup:
         else:
             return public
         raise self.document.error((*self.task_keys, "warm_start"), problem)
+
+
+def _fetched(source: ModelSource) -> str:
+    return f"models/{slug(Path(source.name).name)}-{hash_value(model_content(source))[:8]}"
 
 
 def suffix(variant: str) -> str:

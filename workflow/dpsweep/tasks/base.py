@@ -51,6 +51,8 @@ class TaskKind(ABC):
     # Whether its predictions are texts that the model writes, and whether they are a label for each word.
     generates: ClassVar[bool] = False
     labels_words: ClassVar[bool] = False
+    # Whether it writes rows of its own, for labels that it draws from noisy counts.
+    draws_labels: ClassVar[bool] = False
     # What an example is, in the words of the privacy statement.
     record: ClassVar[str]
     # Every score that it may give.
@@ -97,6 +99,10 @@ class TaskKind(ABC):
         """Give the task for a model that knows only these labels. Nothing of that model may depend on the others."""
         unseen = [label for label in labels if label not in self.classes]
         return replace(self, labels=list(labels), prepared=[*self.classes, *unseen])
+
+    def counted(self, counts: dict[str, float]) -> Self:
+        """Give the task for a model that `draws_labels` from these counts."""
+        return self
 
     @property
     def has_enough_labels(self) -> bool:

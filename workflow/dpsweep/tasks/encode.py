@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from dpsweep.errors import UserError
 from dpsweep.files import write_json
+from dpsweep.models.architecture import ONLY_GENERATES
 from dpsweep.study.settings import Windows
 from dpsweep.tasks.inputs import Inputs
 from dpsweep.tasks.split import Split, load_task
@@ -11,7 +13,8 @@ from dpsweep.tasks.tokenizer import Tokenizer
 
 def encode(*, kind: str, windows: Windows, train: Path, data: Path, model: Path, out: Path) -> None:
     split = Split.load(load_task(kind, train), data)
-    tokenizer = Tokenizer(model)
+    if (tokenizer := Tokenizer(model)).decoder_start and not split.task.generates:
+        raise UserError(f"The model {ONLY_GENERATES}")
     summary = {}
     # Only the strategy `head` reads the mixed form, and a study may gain another strategy at any time.
     for form in dict.fromkeys(("last", windows.features)):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import tokenizers
 
@@ -20,12 +21,37 @@ class Tokenizer:
         self.unknown_id: int = description["unknown_id"]
         self.end_id: int | None = description.get("end_id")
         self.contract = Contract(**description.get("contract", {}))
+        # An encoder-decoder begins each text with these ids.
+        self.decoder_start: list[int] = description.get("decoder_start", [])
+        # The `chat_template`, with the special tokens that it may name.
+        self.chat: dict[str, str] = description.get("chat", {})
         self.byte_level = isinstance(self._backend.decoder, tokenizers.decoders.ByteLevel) or isinstance(
             self._backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel
         )
 
     def subwords(self, texts: Sequence[str]) -> list[tokenizers.Encoding]:
         return self._backend.encode_batch(list(texts), add_special_tokens=False)
+
+    def ids_of(self, text: str) -> list[int]:
+        """A unigram tokenizer finds "</s>" among its subwords however it is set, so such a token is cut in two."""
+        ids = []
+        for token in self._backend.encode(text, add_special_tokens=False).ids:
+            name = self._backend.id_to_token(token) if token in self.special_ids and token != self.unknown_id else ""
+            ids += [part for half in self.subwords([name[:1], name[1:]]) for part in half.ids] if name else [token]
+        return ids
+
+    @cached_property
+    def special_ids(self) -> set[int]:
+        return {number for number, token in self._backend.get_added_tokens_decoder().items() if token.special}
+
+    @cached_property
+    def for_chat(self) -> Any:
+        """This is transformers' tokenizer, which applies the chat template."""
+        from transformers import PreTrainedTokenizerFast
+
+        return PreTrainedTokenizerFast(
+            tokenizer_object=tokenizers.Tokenizer.from_str(self._backend.to_str()), **self.chat
+        )
 
     def text_of(self, ids: Sequence[int]) -> str:
         return self._backend.decode(list(ids))

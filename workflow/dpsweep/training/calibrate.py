@@ -20,6 +20,7 @@ from dpsweep.privacy.mechanisms.classes import classes_mechanism
 from dpsweep.privacy.mechanisms.count import count_mechanism
 from dpsweep.privacy.mechanisms.labels import labels_mechanism
 from dpsweep.privacy.mechanisms.mean import mean_mechanism
+from dpsweep.privacy.mechanisms.shares import shares_mechanism
 from dpsweep.privacy.plan import PrivacyPlan
 from dpsweep.study.automatic import for_records
 from dpsweep.study.grid import Budget
@@ -42,8 +43,9 @@ class Secret(BaseModel):
 
 def _by_share(settings: Training) -> list[tuple[Callable[[float], Mechanism], float]]:
     """List the mechanisms that take a stated share of the budget, each as a function of its noise multiplier."""
-    shares = (mean_mechanism, settings.centring), (classes_mechanism, settings.balancing)
-    return [(mechanism, share) for mechanism, share in shares if share]
+    shares = {mean_mechanism: settings.centring, classes_mechanism: settings.balancing}
+    shares[shares_mechanism] = settings.label_counts
+    return [(mechanism, share) for mechanism, share in shares.items() if share]
 
 
 def _beside(noise: float, settings: Training, records: int) -> tuple[Mechanism, ...]:

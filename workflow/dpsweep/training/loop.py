@@ -80,8 +80,8 @@ class Loop:
         kept_last = self.history.best_step in (None, self.trainer.step)
         return self._latest if kept_last and self._latest is not None else self._predict()
 
-    def _predict(self) -> pd.DataFrame:
-        return predict(self.trainer.network, self.validation_feed, self.validation, self.trainer.settings)
+    def _predict(self, writes: bool = True) -> pd.DataFrame:
+        return predict(self.trainer.network, self.validation_feed, self.validation, self.trainer.settings, writes)
 
     def _advance(self) -> bool:
         started = time.perf_counter()
@@ -92,12 +92,15 @@ class Loop:
 
     def _validate(self) -> bool:
         trainer, history, task = self.trainer, self.history, self.validation.task
-        predictions = self._latest = self._predict()
+        keep_best = trainer.settings.keep == "best"
+        # Generating is slow, so before the last step it is done only if the texts choose the step to keep.
+        writes = trainer.step == trainer.steps or (keep_best and self.metric not in task.scores_of_loss(0.0))
+        predictions = self._latest = self._predict(writes)
         if not np.isfinite(predictions["loss"]).all():
             return False
         scores = self.validation.scores(predictions, [self.metric] * (self.metric not in task.metrics))
         history.validation.append({"step": trainer.step, "scores": scores})
-        score, keep_best = scores[MEAN][self.metric], trainer.settings.keep == "best"
+        score = scores[MEAN].get(self.metric, np.nan)
         _log.debug(f"step {trainer.step:,}: validation {self.metric} {score:.4f}")
         if keep_best and (history.best_score is None or metric_of(self.metric).sign * (score - history.best_score) > 0):
             history.best_step, history.best_score = trainer.step, score

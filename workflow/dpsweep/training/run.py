@@ -80,6 +80,7 @@ class RunRecord(BaseModel):
     seconds_per_epoch: float | None = None
     device: str = "CPU"
     labels: list[str] | None = None
+    label_counts: dict[str, float] | None = None
     labels_left_out: list[str] = []
     rate_follows_count: bool = False
 
@@ -101,6 +102,8 @@ def task_of_run(run: Path, train: Path) -> TaskKind:
     """The task as the run's model knows it. `train` is the prepared training split."""
     record = read_run(run)
     task = load_task(record.kind, train)
+    if record.label_counts:
+        task = task.counted(record.label_counts)
     return task if record.labels is None else task.keeping(record.labels)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from dpsweep.privacy.mechanisms.count import noisy_count
 from dpsweep.privacy.mechanisms.labels import MOST_OF_A_PERSON, Election
+from dpsweep.privacy.mechanisms.shares import SHARES, label_counts
 from dpsweep.randomness import Randomness
 from dpsweep.study.automatic import for_records
 from dpsweep.study.settings import StatedTraining, Training
@@ -32,6 +33,12 @@ class Terms:
     guarantee: Guarantee | None
     randomness: Randomness
     left_out: list[str] = field(default_factory=list)
+    label_counts: dict[str, float] | None = None
+
+    def count_labels(self, labels: list[str], owners: np.ndarray) -> None:
+        mechanism = self.guarantee.plan.named(SHARES) if self.guarantee else None
+        assert mechanism or not self.guarantee, "a private run counts only with noise"
+        self.label_counts = label_counts(labels, owners, self.task.labels, mechanism, self.randomness)
 
     @classmethod
     def seeded(

@@ -109,8 +109,12 @@ def _terms(settings: RunSettings, inputs: Folders, variant: str, out: Path) -> t
     owners, stated = split.records(settings.unit), settings.variants[variant]
     planned = run.Guarantee(**read_json(inputs.plans[variant] / run.GUARANTEE)) if inputs.plans else None
     if planned and settings.secret:
-        return Terms.secret(split, owners, stated, settings.secret, planned, out), owners
-    return Terms.seeded(split.task, owners, stated, planned, settings.seed), owners
+        terms = Terms.secret(split, owners, stated, settings.secret, planned, out)
+    else:
+        terms = Terms.seeded(split.task, owners, stated, planned, settings.seed)
+    if terms.task.draws_labels:
+        terms.count_labels(split.examples["label"].tolist(), owners)
+    return terms, owners
 
 
 def _charge(terms: Terms, local: Local, train: Path) -> str | None:
@@ -140,6 +144,7 @@ def train(*, settings: RunSettings, inputs: Folders, local: Local, out: Path) ->
             records=terms.records,
             device=runtime.name,
             labels=terms.task.labels if secret and (secret.elects or secret.labels) else None,
+            label_counts=terms.label_counts,
             labels_left_out=terms.left_out,
             rate_follows_count=secret is not None and choice.learning_rate == "auto",
         )

@@ -22,7 +22,7 @@ from dpsweep.data.readers.words import ends_in_tag
 from dpsweep.data.readers.xlsx import read_sheets, read_xlsx
 from dpsweep.data.sources.catalog import NLI
 from dpsweep.data.table import Table, how_to_name, how_to_rule_out, how_to_state, is_blank, plain, typed
-from dpsweep.data.values import NO_CONVERSATIONS, BadValue, holds_turns, nested
+from dpsweep.data.values import ONLY_TO_GENERATE, BadValue, holds_turns, nested
 from dpsweep.errors import UserError
 from dpsweep.study.model import Layout
 
@@ -270,14 +270,16 @@ def _find_nested_keys(table: Table, roles: Roles) -> None:
 
 
 def _check_conversations(table: Table, roles: Roles) -> None:
-    """Refuse them where they are all that there is to learn from. In a column that has a role, each row does so."""
+    """Ask about those that play no role, and refuse them where they are all that there is to learn from."""
     rows = table.head(50) if roles.labelled else []
     taken = {column for role in roles.all for column in roles.matches(role, table.columns)[:1]}
-    for column in (name for name in table.columns if name not in roles.unused):
+    for column in (name for name in table.columns if name not in (*roles.unused, *table.roles.values())):
         if not any(holds_turns(row.values.get(column)) for row in rows):
             continue
-        problem = f"{table.path}: '{column}' holds conversations. {NO_CONVERSATIONS}"
-        if not roles.filled_by(table.columns):
+        is_for_generation = bool(roles.reader.may_share_a_column)
+        advice = "To learn their replies, name that column as both the prompt and the completion."
+        problem = f"{table.path}: '{column}' holds conversations. {advice if is_for_generation else ONLY_TO_GENERATE}"
+        if not (is_for_generation or roles.filled_by(table.columns)):
             raise HoldsConversations(problem)
         if column not in taken:
             table.questions.append(f"{problem} If the column plays no role, {how_to_rule_out(column)}")
@@ -316,9 +318,9 @@ def find_table(path: Path, roles: Roles, stated: Layout | None = None, half: str
     if not any(row.values for row in table.rows()):
         table.roles = {}
         return table
-    _check_conversations(table, roles)
     _find_nested_keys(table, roles)
     roles.reader.find_columns(table, lambda role: roles.matches(role, table.columns))
+    _check_conversations(table, roles)
     if roles.reader.by_word:
         find_tags(table, roles)
     table.roles = roles.resolve(table)

@@ -1,7 +1,7 @@
 """A backbone is the pretrained model below the head. It says how it is fetched, run, trained and exported."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -50,6 +50,7 @@ class Backbone(nn.Module, ABC):
 
     one_at_a_time = False  # Whether its per-record gradients take a pass for each record.
     pads = False  # Whether its layers compute on padding.
+    language_model_class = ""  # The class of transformers that generates with it, if any does.
     needs_special_tokens = False  # Whether the tokenizer must put them around every text.
 
     def __init__(self, shape: Architecture, dropout: float | None = None) -> None:
@@ -125,9 +126,13 @@ class Backbone(nn.Module, ABC):
             "cannot be trained to generate. Choose a decoder such as distilbert/distilgpt2."
         )
 
-    def continuations(self, prompts: Tensor, choose: Callable[[Tensor], Tensor], most: int, end_id: int) -> Tensor:
-        """Write up to `most` ids after each of the prompts, which have one length. `choose` picks one by a state."""
+    def generate(self, head: nn.Linear, given: dict[str, Tensor], options: dict[str, Any]) -> Any:
+        """Call transformers' `generate` on these weights, under the output layer `head`."""
         raise NotImplementedError
+
+    def generates_padded(self, head: nn.Linear) -> bool:
+        """Say whether it writes the same after a prompt that is padded."""
+        return False
 
     @abstractmethod
     def their_config(self, name: str, revision: str | None) -> Any:

@@ -1,6 +1,5 @@
 """Any encoder or decoder of transformers as a backbone. It runs as it is, on padded batches, under our hooks."""
 
-import inspect
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -26,6 +25,8 @@ from dpsweep.models.blocks import Stop, Survey, around, find_blocks
 from dpsweep.models.checkpoints import load_whole, load_with_gaps, their_class
 from dpsweep.models.dropout import Dropout
 from dpsweep.models.hooks import Hooks
+from dpsweep.models.language_model import language_model
+from dpsweep.models.task_heads import head_layers, set_head
 from dpsweep.tasks.batch import Batch
 
 # The query and the value projection, or the one layer that holds them with the key.
@@ -40,9 +41,13 @@ def stock_config(shape: StockArchitecture, dropout: float | None = None) -> Any:
     values = json.loads(shape.config)
     if dropout is not None:
         values |= {key: dropout for key, rate in values.items() if _DROPOUT_KEY.search(key) and type(rate) is not bool}
+    if shape.has_two_sides:  # A layer that is skipped by chance would tie together the inputs of a batch.
+        values |= {key: 0.0 for key in values if key.endswith("layerdrop")}
+    else:
+        values[shape.layers_key] = shape.layers
     if values.get("layer_types"):
         values["layer_types"] = values["layer_types"][: shape.layers]
-    config = transformers.CONFIG_MAPPING[shape.family].from_dict(values | {shape.layers_key: shape.layers})
+    config = transformers.CONFIG_MAPPING[shape.family].from_dict(values)
     config.name_or_path = ""
     return config
 
@@ -54,6 +59,7 @@ def _adapted(adapter: Adapter, _: nn.Module, arguments: tuple[Tensor], output: T
 class Stock(Backbone):
     shape: StockArchitecture
     pads = True
+    language_model_class = "AutoModelForCausalLM"
 
     def __init__(self, shape: StockArchitecture, dropout: float | None = None) -> None:
         super().__init__(shape, dropout)
@@ -85,30 +91,34 @@ class Stock(Backbone):
             )
         shape = replace(shape, layers=layers)
         model, missing = load_whole("AutoModel", name, revision, config=stock_config(shape))
-        backbone, saved = cls(shape), model.state_dict()
-        weights = {key: saved[key.removeprefix("model.")].clone() for key in backbone.state_dict()}
-        backbone.load_state_dict(weights, assign=True)
         try:
+            backbone, saved = cls(shape), model.state_dict()
+            weights = {key: saved[key.removeprefix("model.")].clone() for key in backbone.state_dict()}
+            backbone.load_state_dict(weights, assign=True)
             backbone.requires_grad_(False).check()
-        except (UserError, RuntimeError, ValueError, TypeError) as error:
+        except (UserError, RuntimeError, ValueError, TypeError, AttributeError) as error:
             raise UserError(f"Cannot train '{name}'. {str(error).splitlines()[0]}") from None
         for key in saved.keys() - set(missing):
             if match := re.fullmatch(r"pooler(?:\.dense)?\.(weight|bias)", key):
                 weights[f"pooler.{match[1]}"] = saved[key]
         del model, saved
-        if backbone.causal and type(backbone.model.config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
-            model, missing = load_with_gaps("AutoModelForCausalLM", name, revision, config=stock_config(shape))
-            if not missing and backbone._is_linear_above(model):
+        if backbone.predicts_tokens:
+            model, missing = load_with_gaps(cls.language_model_class, name, revision, config=stock_config(shape))
+            # They agree if that model's logits are one linear layer on our states, and nothing more.
+            if not missing and self_check.agree(*backbone._our_logits_and_theirs(model)):
                 output = _own_output_layer(model)
                 return replace(shape, output_layer="own" if output else "tied"), weights | output
         return shape, weights
 
+    @property
+    def predicts_tokens(self) -> bool:
+        return self.causal and type(self.model.config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+
     @torch.no_grad()
-    def _is_linear_above(self, language_model: Any) -> bool:
-        """Say whether that model's logits are one linear layer on our states, and nothing more."""
+    def _our_logits_and_theirs(self, language_model: Any) -> tuple[Tensor, Tensor]:
         layer, ids = language_model.get_output_embeddings(), self._probe().token_ids[None]
         logits = F.linear(self.model(input_ids=ids).last_hidden_state, layer.weight, layer.bias)
-        return self_check.agree(logits, language_model(input_ids=ids).logits)
+        return logits, language_model(input_ids=ids).logits
 
     @classmethod
     def made_up(cls, shape: StockArchitecture) -> Self:
@@ -220,7 +230,7 @@ class Stock(Backbone):
             return False, True
         with torch.device("meta"):
             classifier = transformers.AutoModelForSequenceClassification.from_config(config)
-        *before, last = _head_layers(classifier).values()
+        *before, last = head_layers(classifier).values()
         return [type(layer) for layer in before] == [nn.Linear], getattr(last, "bias", None) is not None
 
     @cached_property
@@ -295,18 +305,21 @@ class Stock(Backbone):
             layer.weight = table if tied else nn.Parameter(table.detach().clone())
         return layer
 
-    @torch.no_grad()
-    def continuations(self, prompts: Tensor, choose: Callable[[Tensor], Tensor], most: int, end_id: int) -> Tensor:
-        ids, cache, length = prompts, None, prompts.shape[1]
-        # transformers has renamed this argument between the versions that we support.
-        keyword = "cache" if "cache" in inspect.signature(self.model.eval().forward).parameters else "past_key_values"
-        with Hooks(Tape(), Dropout(), len(prompts), length, self._shared) if prompts.is_cpu else nullcontext():
-            while ids.shape[1] < length + most and not (ids[:, length:] == end_id).any(1).all():
-                unseen = ids if cache is None else ids[:, -1:]
-                output = self.model(input_ids=unseen, use_cache=True, return_dict=True, **{keyword: cache})
-                cache = output.get("cache", output.get("past_key_values"))
-                ids = torch.cat([ids, choose(output.last_hidden_state[:, -1])[:, None]], 1)
-        return ids[:, length:]
+    def generate(self, head: nn.Linear, given: dict[str, Tensor], options: dict[str, Any]) -> Any:
+        model = language_model(self.language_model_class, self.model, head)
+        with Hooks(Tape(), Dropout(), 1, 0, set()) if head.weight.is_cpu else nullcontext():  # For their products.
+            return model.generate(**given, **options, use_cache=True)
+
+    def generates_padded(self, head: nn.Linear) -> bool:
+        ids, options = self._probe().token_ids[None, :5], {"output_logits": True, "return_dict_in_generate": True}
+        masks = (torch.arange(5, device=ids.device) > 1).long()[None]
+        padded, alone = (
+            self.generate(
+                head, {"input_ids": ids[:, start:], "attention_mask": masks[:, start:]}, options | {"max_new_tokens": 2}
+            )
+            for start in (0, 2)
+        )
+        return self_check.agree(torch.cat(padded.logits), torch.cat(alone.logits))
 
     def their_config(self, name: str, revision: str | None) -> Any:
         return stock_config(self.shape)
@@ -320,7 +333,7 @@ class Stock(Backbone):
         config.tie_word_embeddings = weights["head.weight"].is_set_to(self.model.get_input_embeddings().weight)
         theirs = their_class(loader).from_config(config, dtype=torch.float32)
         theirs.base_model.load_state_dict(under(weights, "encoder.model"), strict=False)
-        return theirs if theirs is theirs.base_model or _set_head(theirs, weights) else None
+        return theirs if theirs is theirs.base_model or set_head(theirs, weights) else None
 
     @classmethod
     def exported_weights(cls, folder: Path, loader: str) -> Weights:
@@ -335,45 +348,6 @@ def _own_output_layer(model: Any) -> Weights:
     if layer is None or (layer.weight is model.get_input_embeddings().weight and layer.bias is None):
         return {}
     return {f"output.{kind}": weight.detach() for kind, weight in layer.named_parameters()}
-
-
-def _head_layers(task_model: Any) -> dict[str, nn.Module]:
-    """List the layers with weights that one of transformers' task models has above its last hidden state, in order."""
-    base = f"{task_model.base_model_prefix}."
-    return {
-        name: module
-        for name, module in task_model.named_modules()
-        if list(module.parameters(recurse=False)) and (not name.startswith(base) or name.startswith(f"{base}pooler"))
-    }
-
-
-def _pass_through(dense: nn.Linear, norm: nn.LayerNorm, base: Any) -> None:
-    """ModernBERT's head has a dense layer and a norm. One undoes the base's last norm, and the other redoes it."""
-    last = base.final_norm
-    dense.weight.copy_(last.weight.reciprocal().diag())
-    norm.weight.copy_(last.weight)
-    if dense.bias is not None:
-        dense.bias.zero_()
-    if norm.bias is not None and last.bias is not None:
-        norm.bias.copy_(last.bias)
-
-
-def _set_head(theirs: Any, weights: Weights) -> bool:
-    """Copy our head into theirs, and say whether it fits."""
-    *before, last = _head_layers(theirs).values()
-    kinds, layers = [type(layer) for layer in before], {"head": last}
-    if kinds == [nn.Linear] and "pooler.weight" in weights:
-        layers["pooler"] = before[0]
-    elif kinds == [nn.Linear, nn.LayerNorm] and hasattr(theirs.base_model, "final_norm"):
-        _pass_through(*before, theirs.base_model)  # type: ignore[arg-type, call-arg]
-    elif before:
-        return False
-    for ours, layer in layers.items():
-        for kind, weight in layer.named_parameters():
-            if weight.shape != weights[f"{ours}.{kind}"].shape:
-                return False
-            weight.copy_(weights[f"{ours}.{kind}"])
-    return True
 
 
 BACKBONE = Stock

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dpsweep.errors import UserError
 from dpsweep.files import write_json
 from dpsweep.gradients.tape import Tape
 from dpsweep.models.backbones.base import Weights, under
@@ -13,19 +14,31 @@ from dpsweep.models.dropout import Dropout
 from dpsweep.models.network import Network
 from dpsweep.study.settings import Training
 from dpsweep.tasks.batch import Batch
+from dpsweep.tasks.framing import end_ids
 
 
 class NextToken(Network):
     """A row of logits is as wide as the vocabulary, so only the targets get one, and none is kept."""
 
-    loaders = ("AutoModelForCausalLM",)
-
     def add_head(
         self, above: Weights, outputs: int, strategy: str, settings: Training, generator: torch.Generator
     ) -> None:
         """The strategy `full` trains the output layer, and `head` an untied copy."""
+        self.loaders = (self.encoder.language_model_class,)
         self.head = self.encoder.output_layer(under(above, "output"), tied=strategy != "head")
         self.head.requires_grad_(strategy in ("full", "head"))
+
+    def check(self) -> None:
+        if self.encoder.shape.has_two_sides and not any(weight.requires_grad for weight in self.encoder.parameters()):
+            raise UserError("'head' is not offered for a model with an encoder and a decoder. Use 'lora' or 'last2'.")
+        super().check()
+        try:
+            self.encoder.generates_padded(self.head)
+        except (RuntimeError, ValueError, TypeError, IndexError) as error:
+            family = self.encoder.shape.family
+            raise UserError(
+                f"transformers cannot generate with this {family} model: {error}. Choose another."
+            ) from None
 
     def forward(self, batch: Batch, tape: Tape, dropout: Dropout) -> Tensor:
         x = self.features(batch, tape, dropout).index_select(0, batch.target_rows)
@@ -44,9 +57,11 @@ class NextToken(Network):
     def save_beside(self, folder: Path, settings: Training) -> None:
         """With these defaults, `generate` writes and stops as `dpsweep predict` does."""
         assert self.tokenizer is not None
-        ends = dict.fromkeys(("eos_token_id", "pad_token_id"), self.tokenizer.end_id)
-        greedy = {"do_sample": False, "max_new_tokens": settings.max_new_tokens}
-        write_json(folder / "generation_config.json", ends | greedy)
+        ends = end_ids(self.tokenizer)
+        ids = {"eos_token_id": ends, "pad_token_id": ends[0]}
+        ids |= dict(zip(("decoder_start_token_id", "forced_bos_token_id"), self.tokenizer.decoder_start, strict=False))
+        search = {"do_sample": False, "num_beams": settings.beams, "max_new_tokens": settings.max_new_tokens}
+        write_json(folder / "generation_config.json", ids | search)
 
 
 READOUT = NextToken
