@@ -19,11 +19,13 @@ from dpsweep.report.papers.tables import claims_table
 from dpsweep.report.results import Results, distinct, groups, where
 from dpsweep.study.automatic import adam_rate
 from dpsweep.study.load import workflow_root
+from panel_data import PANEL
 from pooled_claims import pooled_claims
 
 MEASURED = workflow_root() / "results/measured"
 Rows = Iterator[list[str]]
 _REGION = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end of table -->)", re.DOTALL)
+_PANELS = ("last", "mixed", "english")
 _PUD = ("pud", "pud-seed3")
 _TEST: dict[str, Any] = {"split": "test", "language": "mean"}
 _DATA = {"ewt": "EWT", "gum": "GUM", "wikiann": "WikiANN", "snli": "SNLI"}
@@ -149,6 +151,28 @@ def tatoeba() -> Rows:
             for metric in ("precision_at_1", *_COMPRESSION)
         ]
         yield [str(layer), *cells, published]
+
+
+def panel() -> Rows:
+    """`last` is the recipe that init wrote before it had a mixed head."""
+    last, mixed, english = (read_csv(MEASURED / f"panel/{name}.csv").set_index("data") for name in _PANELS)
+
+    def scores(table: pd.DataFrame, name: str) -> str:
+        return " / ".join(f"{table.loc[name, f'epsilon {one}']:.0f}" for one in (1, 8)) if name in table.index else ""
+
+    yield [
+        "Data",
+        "Last layer alone",
+        "`init`",
+        "`init --language en`",
+        "TF-IDF, no privacy",
+        "CPU-seconds of the three",
+    ]
+    for name in (name for name in PANEL if name in mixed.index):
+        seconds = ", ".join(
+            f"{own.loc[name, 'cpu_seconds']:.0f}" for own in (last, mixed, english) if name in own.index
+        )
+        yield [name, *(scores(own, name) for own in (last, mixed, english)), f"{mixed.loc[name, 'tfidf']:.0f}", seconds]
 
 
 def recipes() -> Rows:

@@ -7,6 +7,7 @@ Its row is added to the table as it ends.
 
 import argparse
 import contextlib
+import math
 import os
 import sys
 import time
@@ -23,7 +24,7 @@ from dpsweep.report.formats import read_csv
 from dpsweep.study.load import load_study
 from panel_data import PANEL
 
-_SCORES = ("entity_f1", "micro_f1", "macro_f1")  # A data set is judged by the first that it has.
+_SCORES = ("entity_f1", "micro_f1", "macro_f1", "token_f1")  # A data set is judged by the first that it has.
 
 
 def first_study(name: str, data: Path, **options: Any) -> dict[str, Any]:
@@ -56,7 +57,8 @@ def summary(tables: Path) -> dict[str, Any]:
     scores, baselines = (read_csv(tables / f"{name}.csv").query(on_test) for name in ("scores", "baselines"))
     metric = next(name for name in _SCORES if name in set(scores["metric"]))
     by_epsilon = scores[scores["metric"] == metric].groupby("epsilon")["value"].mean()
-    tfidf = baselines.loc[(baselines["metric"] == metric) & (baselines["baseline"] == "tfidf"), "value"].item()
+    references = baselines[baselines["metric"] == metric].set_index("baseline")["value"]
+    tfidf = references.get("tfidf", math.nan)
     found = {f"epsilon {float(epsilon):g}": value for epsilon, value in by_epsilon.items()} | {"tfidf": tfidf}
     return {"metric": metric} | {name: round(100 * value, 1) for name, value in found.items()}
 

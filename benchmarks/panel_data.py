@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import json
 import tarfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -136,6 +137,18 @@ def _nlupp(data: Path) -> Rows:
     return train.rename(columns={"intents": "labels"}), pd.concat(others).rename(columns={"intents": "labels"})
 
 
+def _squad(data: Path) -> Rows:
+    """Half of the questions have no answer. The test questions are on other articles."""
+    articles = json.loads(gzip.decompress((data / "squad2/dev-v2.0-16articles.json.gz").read_bytes()))["data"]
+    train, test = (
+        pd.json_normalize(part, ["paragraphs", "qas"], [["paragraphs", "context"]]).rename(
+            columns={"paragraphs.context": "context"}
+        )[["question", "context", "answers"]]
+        for part in (articles[:12], articles[12:])
+    )
+    return train, test
+
+
 def _sentences(path: Path, word: Callable[[list[str]], tuple[str, str] | None]) -> pd.DataFrame:
     blocks = gzip.decompress(path.read_bytes()).decode().strip().split("\n\n")
     sentences = ([found for line in block.split("\n") if (found := word(line.split("\t")))] for block in blocks)
@@ -167,6 +180,7 @@ PANEL = {
     "imdb": DataSet(_imdb, 800, 400, "en", fitted=True),
     "nlupp": DataSet(_nlupp, None, None, "en", fitted=True),
     "sick": DataSet(_sick, None, 800, "en", fitted=True),
+    "squad2": DataSet(_squad, 600, 200, "en", fitted=True),
     "wikiann": DataSet(_wikiann, 3000, 1200, "en", fitted=True),
     "e2e-facts": DataSet(_e2e_facts, 1500, 400, "en", fitted=False),
     "german-pos": DataSet(_treebanks("German-GSD/de_gsd-ud-test", "German-PUD/de_pud-ud-test"), None, 300, "de", False),

@@ -1,4 +1,4 @@
-# What privacy costs an intent classifier: the study that `dpsweep init` writes, on Banking77 (Casanueva et al. 2020).
+# What privacy costs an intent classifier: a linear head on the last layer, on Banking77 (Casanueva et al. 2020).
 name: banking77
 
 tasks: [{name: banking77, data: banking77}]

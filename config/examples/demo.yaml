@@ -31,7 +31,7 @@ tasks:
         influence: {checkpoints: 2, every: 10, tuples: 10, test_examples: 5, candidates: 60, top: 3}
 
 models: [{name: *model, label: MiniLM}]
-# A linear head on the frozen encoder, with the settings that `dpsweep init` writes.
+# A linear head on the frozen encoder, with settings that need no tuning.
 strategies: [head]
 learning_rates: [auto]
 epsilons: [1, 8, inf]

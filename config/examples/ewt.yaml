@@ -1,4 +1,4 @@
-# The tagger that `dpsweep init` writes, on the English Web Treebank, with its own model and with BERT base.
+# A linear tagger on one layer, on the English Web Treebank, with a multilingual MiniLM and with BERT base.
 name: ewt
 
 tasks:
