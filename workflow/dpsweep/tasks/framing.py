@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from dpsweep.data.conversations import ASSISTANT, SYSTEM, TOOL, USER, Turn, is_learnt
 from dpsweep.errors import UserError
@@ -16,6 +17,7 @@ from dpsweep.tasks.inputs import Input
 from dpsweep.tasks.tokenizer import Tokenizer
 
 _AFTER_A_TURN = "\n"
+_PARTING = "\U0010ffff"  # Unicode reserves it for a program's own use.
 _DECODER = 1  # The type id of the tokens that an encoder-decoder's decoder reads.
 
 
@@ -144,15 +146,24 @@ class Plain(Framing):
 class Templated(Framing):
     """The tokenizer's own chat template frames the turns."""
 
+    def _parted(self, value: Any) -> Any:
+        """Part the string of each special token in a user's texts, so that its halves are encoded as text."""
+        if isinstance(value, dict):
+            return {self._parted(key): self._parted(own) for key, own in value.items()}
+        if isinstance(value, list):
+            return list(map(self._parted, value))
+        return self.tokenizer.special_starts.sub(rf"\g<0>{_PARTING}", value) if isinstance(value, str) else value
+
     def _rendered(self, turns: list[Turn], asks: bool) -> list[int]:
         from jinja2 import TemplateError
 
         shown = [{key: value for key, value in turn.items() if key not in ("tools", "weight")} for turn in turns]
-        options = {"tools": turns[0].get("tools"), "add_generation_prompt": asks, "return_dict": False}
+        chat, tools = self.tokenizer.for_chat, self._parted(turns[0].get("tools"))
         try:
-            return self.tokenizer.for_chat.apply_chat_template(shown, sanitize_control_tokens=True, **options)
+            text = chat.apply_chat_template(self._parted(shown), tools, add_generation_prompt=asks, tokenize=False)
         except (TemplateError, TypeError, ValueError) as error:
             raise CannotFrame(f"is refused by the model's chat template: {str(error).rstrip('.')}") from None
+        return [token for part in text.split(_PARTING) for token in chat.encode(part, add_special_tokens=False)]
 
     def prompt(self, turns: list[Turn]) -> list[int]:
         return self._rendered(turns or [{"role": USER, "content": ""}], asks=True)

@@ -1,5 +1,6 @@
 """A model's tokenizer, with subwords and special tokens kept apart so that tasks can cut windows."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -43,6 +44,12 @@ class Tokenizer:
     @cached_property
     def special_ids(self) -> set[int]:
         return {number for number, token in self._backend.get_added_tokens_decoder().items() if token.special}
+
+    @cached_property
+    def special_starts(self) -> re.Pattern[str]:
+        """It matches the first character of a special token's string."""
+        names = (re.escape(self._backend.id_to_token(number)) for number in self.special_ids)
+        return re.compile(f"(?={'|'.join(names) or '(?!)'}).", re.DOTALL)
 
     @cached_property
     def for_chat(self) -> Any:
