@@ -1,6 +1,5 @@
 """How a model's makers say that it reads a text: a sentence encoder's pooling, dense layers, prompt and length."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +8,8 @@ from pydantic import BaseModel
 from dpsweep.errors import UserError
 from dpsweep.files import read_json
 
+# sentence-transformers numbers the folders of its modules.
+FILES = ["*config.json", "modules.json", "config_sentence_transformers.json", "[0-9]*_*/model.safetensors"]
 Pooling = Literal["first", "mean", "max", "last"]
 # By the names in sentence-transformers' files, before its version 6 and since.
 _POOLINGS: dict[str, Pooling] = {
@@ -52,11 +53,11 @@ def _pooling(name: str, config: dict[str, Any]) -> Pooling:
     return _POOLINGS[modes[0]]
 
 
-def read_contract(name: str, file: Callable[[str], Path | None]) -> tuple[Contract, list[str]]:
-    """`file` finds one of the model's files. Also list the folders that hold the weights of its dense layers."""
+def read_contract(name: str, folder: Path) -> tuple[Contract, list[str]]:
+    """`folder` has those of `FILES` that the model has. Also list the folders of its dense layers."""
 
     def read(path: str) -> Any:
-        return read_json(found) if (found := file(path)) else {}
+        return read_json(folder / path) if (folder / path).is_file() else {}
 
     # Since its version 6, sentence-transformers keeps the length with the tokenizer.
     length = read("sentence_bert_config.json").get("max_seq_length") or read("tokenizer_config.json").get(

@@ -19,7 +19,8 @@ from dpsweep.models.architecture import WORD_VECTORS, Architecture, StockArchite
 from dpsweep.models.backbones import assemble, backbone_class
 from dpsweep.models.backbones.base import Weights
 from dpsweep.models.checkpoints import load_pretrained, load_with_gaps
-from dpsweep.models.preparation import READER, prepare_reader
+from dpsweep.models.preparation import prepare_reader
+from dpsweep.models.reader import READER
 from dpsweep.models.source import ModelSource, look_up
 from dpsweep.tasks.tokenizer import Tokenizer
 

@@ -1,22 +1,21 @@
 """What a mixed head needs of a model beside its layers. It is made once, when the model is fetched, from no data."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
 
 from dpsweep.errors import UserError
 from dpsweep.models.backbones.base import Backbone, Weights
-from dpsweep.models.contract import Contract, read_contract
+from dpsweep.models.contract import FILES, Contract, read_contract
 from dpsweep.models.letters import BUCKETS, spellings
 from dpsweep.models.reader import Reader
-from dpsweep.models.source import ModelSource, model_file
+from dpsweep.models.source import ModelSource, from_the_hub
 from dpsweep.tasks.corpus import sentence_inputs
 from dpsweep.tasks.tokenizer import Tokenizer
 
-READER = "reader.safetensors"
 # A model wrote these, to be about nothing in particular. Only what they have in common is used.
 _SENTENCES = (
     "Could you tell me when the office opens on Monday?",
@@ -38,17 +37,19 @@ _SENTENCES = (
 )
 
 
-def _dense_layer(name: str, file: Path | None, folder: str) -> Weights:
-    if file is None:
-        raise UserError(f"'{name}' has no {folder}/model.safetensors. Save it again with sentence-transformers.")
+def _dense_layer(name: str, folder: Path) -> Weights:
+    if not (file := folder / "model.safetensors").is_file():
+        raise UserError(f"'{name}' has no {folder.name}/{file.name}. Save it again with sentence-transformers.")
     weights = load_file(file)
     return {"weight": (weight := weights["linear.weight"]), "bias": weights.get("linear.bias", 0 * weight[:, 0])}
 
 
 def prepare_reader(source: ModelSource, revision: str | None, encoder: Backbone, tokenizer: Tokenizer) -> Reader:
     """With fewer `layers`, only the prompt and the length of the model's contract still hold."""
-    file = partial(model_file, source.name, revision)
-    contract, folders = read_contract(source.name, file)
+    if not (files := Path(source.name)).is_absolute():
+        with from_the_hub(source.name):
+            files = Path(snapshot_download(source.name, revision=revision, allow_patterns=FILES))
+    contract, folders = read_contract(source.name, files)
     if source.layers:
         contract, folders = Contract(prefix=contract.prefix, length=contract.length), []
     contract.prefix = contract.prefix if source.prefix is None else source.prefix
@@ -56,7 +57,7 @@ def prepare_reader(source: ModelSource, revision: str | None, encoder: Backbone,
     if tokenizer.prefix and not contract.pools_prefix:
         contract.unpooled = tokenizer.single.around([])[2] + len(tokenizer.prefix)
     for number, folder in enumerate(folders):
-        layer = _dense_layer(source.name, file(f"{folder}/model.safetensors"), folder)
+        layer = _dense_layer(source.name, files / folder)
         weights |= {f"dense.{number}.{part}": weight.float() for part, weight in layer.items()}
     reader = Reader(encoder, weights)
     reader.contract = contract

@@ -13,6 +13,7 @@ from dpsweep.models.letters import BUCKETS, LONGEST_SUBWORD, gram_counts
 from dpsweep.tasks.batch import Batch, input_batches
 from dpsweep.tasks.inputs import Inputs
 
+READER = "reader.safetensors"  # Its weights lie beside the fetched model's description.
 _TOKENS_IN_A_PASS = 4096  # A very long text takes several.
 
 

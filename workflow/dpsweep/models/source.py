@@ -1,6 +1,8 @@
 """A model comes from a folder, from the Hugging Face Hub or from a file of word vectors."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,33 +59,37 @@ def access_advice(error: BaseException | None) -> str | None:
     return access_advice(error.__cause__) if error else None
 
 
-def model_file(name: str, revision: str | None, file: str) -> Path | None:
-    """Find or download one of a model's files, or give None if it has no such file."""
-    if Path(name).is_absolute():
-        return Path(name, file) if Path(name, file).is_file() else None
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+@contextmanager
+def from_the_hub(name: str) -> Iterator[None]:
+    """Download quietly, and turn a failure into advice."""
     from huggingface_hub.utils import disable_progress_bars
 
     try:
         with disable_progress_bars():
-            return Path(hf_hub_download(name, file, revision=revision))
+            yield
     except Exception as error:  # The client raises many unrelated types.
-        cached = try_to_load_from_cache(name, file, revision=revision) if "/" in name.strip("/") else None
-        if isinstance(error, RemoteEntryNotFoundError) or not isinstance(cached, str | None):  # It is known to lack it.
-            return None
         advice = access_advice(error) or "Check the name and the network, or download the model and name its folder."
         raise ModelUnavailable(
             f"'{name}' is not a folder, and the Hugging Face Hub did not supply it ({type(error).__name__}). {advice}"
         ) from None
 
 
+def _config_file(name: str, revision: str | None) -> Path:
+    if Path(name).is_absolute():
+        if not (Path(name) / "config.json").is_file():
+            raise UserError(f"{name} holds no config.json. Name a folder written by `save_pretrained`.")
+        return Path(name) / "config.json"
+    from huggingface_hub import hf_hub_download
+
+    with from_the_hub(name):
+        return Path(hf_hub_download(name, "config.json", revision=revision))
+
+
 def look_up(name: str, revision: str | None) -> tuple[Architecture, str | None]:
     """Give the architecture and, for a Hub model, the commit that `revision` stands for now."""
     if base := base_of(name):
         return look_up(*base)[0], None
-    if (path := model_file(name, revision, "config.json")) is None:
-        raise UserError(f"{name} holds no config.json. Name a model written by `save_pretrained`.")
+    path = _config_file(name, revision)
     try:
         config = read_json(path)
     except (json.JSONDecodeError, UnicodeDecodeError) as error:

@@ -16,7 +16,7 @@ from dpsweep.models.backbones import assemble
 from dpsweep.models.backbones.base import Backbone, Weights, under
 from dpsweep.models.contract import Contract
 from dpsweep.models.network import Network
-from dpsweep.models.preparation import READER
+from dpsweep.models.reader import READER
 from dpsweep.models.readouts import readout_named
 from dpsweep.models.source import ModelSource
 from dpsweep.provenance import required

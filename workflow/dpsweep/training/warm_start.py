@@ -7,7 +7,7 @@ from safetensors.torch import save_file
 
 from dpsweep.errors import UserError
 from dpsweep.files import hash_file, read_json, write_json
-from dpsweep.models.preparation import READER
+from dpsweep.models.reader import READER
 from dpsweep.models.source import ModelSource
 from dpsweep.models.store import WARM, Pretrained
 from dpsweep.privacy.overlap import check_public_apart
