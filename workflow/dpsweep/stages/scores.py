@@ -45,5 +45,5 @@ def untrained(scope: Scope) -> Call:
     setup = scope.setup
     training = next(iter(setup.trainings["head"].values()))
     keys = {"pooling", "feature_length", "max_length", "max_new_tokens", "beams", "precision"}
-    reading = training.model_dump(include=keys)
+    reading = training.model_dump(include=keys | {"features", "pairs", "valid_tags"})
     return Call(_scoring(setup) | {"settings": reading}, on_device(setup) | {"cached": "head" in setup.strategies})
