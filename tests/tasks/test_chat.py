@@ -68,7 +68,7 @@ def chat(tokenizers):
 
 
 def encoded(tmp_path, tokenizer, row, **windows):
-    example, _ = read_checked(write_rows(tmp_path / "a.jsonl", [row, row]), "generation", {}).examples
+    (example,) = read_checked(write_rows(tmp_path / "a.jsonl", [row]), "generation", {}).examples
     examples = pd.DataFrame([example.inputs | {"turns": example.turns}])
     return Generation([], prompted=True).encode(examples, tokenizer, Windows(**{"max_length": 300} | windows))[0]
 

@@ -86,6 +86,7 @@ def test_a_copy_that_has_learnt_its_labels_is_judged_so(study):
     )
     assert scores[math.inf, "synthetic copy", "copied"] > 0.5 and scores[8, "private classifier", "accuracy"] > 0.6
     assert (math.inf, "private classifier", "accuracy") not in scores.index
+    assert "what the synthetic copy is worth" in (root / "report.html").read_text()
     assert len(synthesis_table(Results(root / "tables"), "t").rows) == 7 and len(table(root, "exposure")) == 4
 
 

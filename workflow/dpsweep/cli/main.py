@@ -195,13 +195,30 @@ def predict(
     file: Path,
     column: Columns = None,
     output: Annotated[Path | None, typer.Option(help="A new .csv or .jsonl file. Without it, CSV is printed.")] = None,
+    beams: Annotated[int | None, typer.Option(min=1, max=64, help="Seek each text with so many beams.")] = None,
+    temperature: Annotated[float | None, typer.Option(min=0.01, help="Draw each text, such as at 0.8.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, max=2**32, help="For the texts that are drawn.")] = None,
     plugin: Plugins = None,
 ) -> None:
-    """Label the rows of a file."""
+    """Label the rows of a file, or answer its prompts."""
     from dpsweep.cli.release import predict_file
 
     load_plugins(plugin or [])
-    predict_file(run, file, column or [], output)
+    predict_file(run, file, column or [], output, beams=beams, temperature=temperature, seed=seed)
+
+
+@app.command()
+def sample(
+    run: Annotated[str, typer.Argument(help="A release or an export of the kind synthesis, or such a run.")],
+    file: Annotated[Path, typer.Argument(help="A new .csv or .jsonl file.")],
+    rows: Annotated[int, typer.Option(min=1, max=10**7)] = 1000,
+    temperature: Annotated[float, typer.Option(min=0.01, help="Lower gives plainer texts.")] = 0.9,
+    seed: Annotated[int | None, typer.Option(min=0, max=2**32, help="Without it, each call writes other rows.")] = None,
+) -> None:
+    """Write more synthetic rows, which spends no budget."""
+    from dpsweep.cli.release import sample_file
+
+    sample_file(run, file, rows, temperature, seed)
 
 
 app.command()(inspect)

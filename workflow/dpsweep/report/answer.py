@@ -16,6 +16,7 @@ from dpsweep.report.results import TFIDF, UNTRAINED, Results, distinct, stated_r
 from dpsweep.report.tables.cells import interval, number
 from dpsweep.report.tables.cost import MEMBERS_FOUND, Best, best_by_budget, cost_table
 from dpsweep.report.tables.layout import one_line
+from dpsweep.report.tables.synthesis import synthesis_table
 from dpsweep.study import names
 
 EPSILON = (
@@ -144,6 +145,8 @@ def headline(tables: Path) -> str:
     results, parts = Results(tables), [EPSILON]
     for task in results.tasks:
         found = answer(results, task)
+        if (copy := synthesis_table(results, task)).rows:
+            parts.append(copy.text())
         table = cost_table(results, task)
         parts.append(replace(table, notes=[note for note in table.notes if note == MEMBERS_FOUND]).text())
         parts.append(one_line(found.advice) + f"\n{TO_RELEASE}\n\n  {found.command}" * bool(found.command))

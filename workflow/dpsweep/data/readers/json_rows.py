@@ -12,6 +12,7 @@ from typing import Any
 
 from dpsweep.data.readers.text import Text
 from dpsweep.data.table import Row, Table
+from dpsweep.data.values import holds_turns
 from dpsweep.errors import UserError
 
 CHOICES = "choices_by_field"
@@ -71,6 +72,8 @@ def _items(value: Any, table: Table, lists_are_cells: bool) -> list[Any] | None:
     """Give the rows of a whole document, or None if it is one row itself."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
+    if any(map(holds_turns, value.values())):  # The turns of one conversation are no rows.
+        return None
     names, data = value.get("columns"), value.get("data")
     if isinstance(names, list) and isinstance(data, list):  # pandas, orient="split"
         if not all(isinstance(cells, list) and len(cells) == len(names) for cells in data):

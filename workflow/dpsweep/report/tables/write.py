@@ -6,6 +6,7 @@ from dpsweep.report.papers.tables import claims_table, published_tables
 from dpsweep.report.results import Results, distinct, where
 from dpsweep.report.tables import analyses, classes, cost, privacy, scores
 from dpsweep.report.tables.layout import Table
+from dpsweep.report.tables.synthesis import synthesis_table
 from dpsweep.report.tables.tradeoffs import tradeoff_table
 
 
@@ -15,7 +16,7 @@ def all_tables(results: Results) -> list[Table]:
     of_the_study += [privacy.mechanisms_table, privacy.audit_table, privacy.membership_table]
     of_a_task = [cost.cost_table, cost.worst_off_table, tradeoff_table, scores.settings_table, privacy.exposure_table]
     of_a_task += [classes.distribution_table, analyses.compression_table, analyses.isoscore_table]
-    of_a_task += [analyses.influence_table, analyses.correlation_table, analyses.fairness_table]
+    of_a_task += [analyses.influence_table, analyses.correlation_table, analyses.fairness_table, synthesis_table]
     tables = [*(make(results) for make in of_the_study), *published_tables(results)]
     for task in results.tasks:
         metrics = {results.main_metric(task), *distinct(where(results.summary, task=task), "metric")}
