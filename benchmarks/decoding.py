@@ -18,10 +18,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", help="its name, or its folder")
     parser.add_argument("--beams", type=int, nargs="+", default=[1, 4])
+    parser.add_argument("--prompts", type=int, help="score only so many, from a seeded sample")
     parser.add_argument("--texts", type=Path, help="a folder for what was written")
     options = parser.parse_args()
     model = (run := Finished.find(options.run)).model()
     rows = pd.read_parquet(run.train.with_name("test") / "examples.parquet")
+    if options.prompts:
+        rows = rows[rows["prompt"].isin(rows["prompt"].drop_duplicates().sample(options.prompts, random_state=0))]
     prompts = last_prompts(Inputs.of(model.task.encode(rows, model.tokenizer, model.settings)), range(len(rows)))
     for beams in options.beams:
         started = time.process_time()
