@@ -33,4 +33,4 @@ def model(tmp_path_factory):
 
 def pytest_collection_modifyitems(items):
     """The longest tests start first, so that none is left running alone at the end."""
-    items.sort(key=lambda item: item.path.name != "test_snakemake.py")
+    items.sort(key=lambda item: item.path.name not in ("test_snakemake.py", "test_journeys.py", "test_crashes.py"))
