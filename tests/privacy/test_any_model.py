@@ -14,7 +14,6 @@ from dpsweep.gradients.tape import Tape
 from dpsweep.models.dropout import Dropout, HostDropout
 from dpsweep.models.hooks import Hooks
 from dpsweep.randomness import Randomness
-from dpsweep.training.features import feature_bounds
 from support import tiny
 from support.families import DECODERS, FAMILIES, case, fetched, record_gradients, save_family
 from support.loop import clip_and_sum, relative_error
@@ -111,7 +110,7 @@ def test_each_layer_equals_transformers_and_cached_features_change_nothing(famil
     assert network.cut == (0 if family == "albert" else 2)
     feed.features, feed.feature_bounds = (
         network.frozen_features(batch).cpu().numpy(),
-        feature_bounds(feed.inputs, network),
+        network.frozen_bounds(feed.inputs),
     )
     torch.testing.assert_close(network(feed.batch(np.array([1])), Tape(), Dropout()), built.logits()[9:])
 

@@ -12,7 +12,6 @@ from dpsweep.randomness import ChaChaRandomness, Randomness, SecretRandomness
 from dpsweep.study.settings import Training
 from dpsweep.tasks.batch import Batch
 from dpsweep.training import trainer as trainer_module
-from dpsweep.training.features import feature_bounds
 from dpsweep.training.predict import logits_and_losses
 from dpsweep.training.resume import History, restore_state, save_state
 from dpsweep.training.schedule import checkpoint_steps, evaluation_steps, rate_factor
@@ -235,7 +234,7 @@ def test_keeping_a_full_batch_between_steps_changes_nothing(monkeypatch, private
         trainer = built.trainer(private, tokens=20, batch_size=6)
         feed = trainer.gradients.feed
         feed.features = built.network.frozen_features(feed.batch(np.arange(6))).cpu().numpy()
-        feed.feature_bounds = feature_bounds(feed.inputs, built.network)
+        feed.feature_bounds = built.network.frozen_bounds(feed.inputs)
         for _ in range(3):
             trainer.advance()
         return built.weights(), bool(trainer.gradients._kept)
