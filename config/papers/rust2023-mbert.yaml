@@ -39,4 +39,5 @@ compression: {layers: [8]}
 # The held-out examples give the influence margin, which the paper defines but does not measure.
 influence: {checkpoints: 3, every: 100, tuples: 1000, test_examples: 20}
 
-compute: {drop_unselected_weights: true}
+# No model is kept once it is measured. To keep each cell's best five, write `drop_unselected_weights` instead.
+compute: {drop_analysed_weights: true}

@@ -96,6 +96,16 @@ use rule dpsweep_job as measure_curve with:
         launch.log_file(f"measure_curve/{CELL_NAME}"),
 
 
+use rule dpsweep_job as measure_run_curve with:
+    """Do the same for one run, before it is known whether it is selected."""
+    input:
+        launch.needs(corpus=encoded_corpus("curve"), run=f"{RUN}/train"),
+    output:
+        launch.result(f"{RUN}/curve"),
+    log:
+        launch.log_file(f"measure_run_curve/{RUN_NAME}"),
+
+
 use rule dpsweep_job as influence with:
     """Compute TracIn for a cell's selected runs."""
     input:

@@ -65,8 +65,15 @@ def validation_to_score(scope):
     return "data/{task}/validation" if scope.setup.selects_by_added_metric else None
 
 
+def of_runs(scope, part):
+    """Take one part of all runs of a cell, or for a run's job of those up to that run."""
+    runs = scope.cell.runs
+    last = runs.index(scope.run) if scope.wildcards.get("seed") else len(runs)
+    return {run.name: f"runs/{run.name}/{part}" for run in runs[: last + 1]}
+
+
 def cell_runs(scope):
-    return {run.name: f"runs/{run.name}/train" for run in scope.cell.runs}
+    return of_runs(scope, "train")
 
 
 def cell_trials(scope):
@@ -74,12 +81,24 @@ def cell_trials(scope):
 
 
 def cell_tests(scope):
-    runs = scope.cell.runs if "test" in data_splits(scope) else []
-    return {run.name: f"runs/{run.name}/evaluate" for run in runs}
+    return of_runs(scope, "evaluate") if "test" in data_splits(scope) else {}
 
 
 def cell_samples(scope):
-    return {run.name: scope.setup.samples[run.name] for run in scope.cell.runs if scope.setup.samples}
+    return of_runs(scope, "synthesize") if scope.setup.samples else {}
+
+
+def early_curves(scope):
+    wanted = scope.setup.settings.retrieval_curve and scope.sweep.drops_analysed(scope.setup)
+    return of_runs(scope, "curve") if wanted else None
+
+
+def last_sift(scope):
+    return f"runs/{scope.cell.runs[-1].name}/sift" if scope.sweep.sifts(scope.setup) else None
+
+
+def last_analyses(scope):
+    return cell_rows(scope.cell, scope.setup) if scope.sweep.drops_analysed(scope.setup) else None
 
 
 def with_held_out(splits, wanted=lambda settings: True):
@@ -123,7 +142,10 @@ def cell_rows(cell, setup):
         "exposure": cell.setup.task.exposure,
         "judge": setup.judge_fetched,
     }
-    return {part: f"cells/{cell.name}/{part}" for part, asked in wanted.items() if asked}
+    folders = {part: f"cells/{cell.name}/{part}" for part, asked in wanted.items() if asked}
+    if wanted["measure"] and setup.stays_pretrained(cell):
+        folders["measure"] = untuned_models(setup)["pretrained"]
+    return folders
 
 
 def task_data(scope):

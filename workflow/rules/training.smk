@@ -93,10 +93,31 @@ use rule dpsweep_job as tune with:
     localrule: True
 
 
-use rule dpsweep_job as prune with:
-    """Delete the weights of a decided cell's unselected runs."""
+use rule dpsweep_job as sift with:
+    """Delete the weights of those runs, up to this one, that can no longer be selected."""
     input:
-        launch.needs(selection=f"{CELL}/select", runs=cell_runs, after={"tests": cell_tests, "rows": cell_samples}),
+        launch.needs(
+            train=TRAINING_DATA,
+            validation=validation_to_score,
+            runs=cell_runs,
+            curves=early_curves,
+            after={"tests": cell_tests, "rows": cell_samples},
+        ),
+    output:
+        launch.result(f"{RUN}/sift"),
+    log:
+        launch.log_file(f"sift/{RUN_NAME}"),
+    localrule: True
+
+
+use rule dpsweep_job as prune with:
+    """Delete the weights of a decided cell's unselected runs, or of all that have been analysed."""
+    input:
+        launch.needs(
+            selection=f"{CELL}/select",
+            runs=cell_runs,
+            after={"tests": cell_tests, "rows": cell_samples, "analyses": last_analyses, "sifted": last_sift},
+        ),
     output:
         launch.result(f"{CELL}/prune"),
     log:

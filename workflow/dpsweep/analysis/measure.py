@@ -48,8 +48,8 @@ def measure(*, layers: list[int], corpora: dict[str, Path], vectors: Path, out: 
 
 def measure_curve(*, name: str, layer: int, corpus: Path, run: Path, out: Path) -> None:
     """Measure retrieval at each evaluation of a run, from the vectors that training saved."""
-    rows: list[Row] = []
-    for step in (0, *(validation.step for validation in read_run(run).validation)):
+    rows, record = list[Row](), read_run(run)
+    for step in (0, *(validation.step for validation in record.validation)) if record.status == "done" else ():
         pairs = [
             _retrieval(x, y) for _, x, y in _pairs(corpus, load_file(required(pooled_file(run, step)))[str(layer)])
         ]

@@ -1,4 +1,4 @@
-"""The `select`, `compare`, `tune` and `prune` stages. They choose by validation scores and nothing else."""
+"""The stages that choose among runs, by validation scores and nothing else, and delete what is no longer needed."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -60,11 +60,36 @@ def tune(*, selection: Path, out: Path) -> None:
     write_json(out / "choice.json", {"learning_rate": best[0] or "auto", "variant": best[1]})
 
 
-def prune(*, selection: Path, runs: dict[str, Path], out: Path) -> None:
-    """Delete the weights of the runs that were not selected, once their cell is decided and tested."""
+def _delete(folder: Path, pattern: str) -> None:
+    for file in folder.glob(f"{pattern}.safetensors"):
+        file.unlink(missing_ok=True)
+
+
+def prune(*, selection: Path, runs: dict[str, Path], out: Path, analysed: bool = False) -> None:
+    """Delete the weights and vectors of the runs that were not selected, or of all once they are `analysed`."""
     selected = read_json(selection / "selection.json")["selected"]
     for name, folder in runs.items():
-        if name not in selected:
+        if analysed or name not in selected:
             (folder / DROPPED).touch()
-            for file in folder.glob("*.safetensors"):
-                file.unlink()
+            _delete(folder, "*")
+            _delete(folder.with_name("represent"), "*")
+
+
+def sift(
+    *,
+    kind: str,
+    selection: Selection,
+    train: Path,
+    runs: dict[str, Path],
+    out: Path,
+    validation: Path | None = None,
+    curves: dict[str, Path] | None = None,
+) -> None:
+    """Prune a cell's first `runs`: one that is not among their best cannot be among the best of all.
+
+    The vectors behind the measured `curves` go too.
+    """
+    select(kind=kind, selection=selection, train=train, runs=runs, out=out, validation=validation)
+    prune(selection=out, runs=runs, out=out)
+    for name in curves or ():
+        _delete(runs[name], "pooled-*")

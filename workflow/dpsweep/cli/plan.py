@@ -59,6 +59,8 @@ def show_plan(name: str, data_dir: Path | None, trial: bool, retrain: bool = Fal
     if estimates.disk.total():
         rows = ([part, gigabytes(size)] for part, size in estimates.disk.items() if size)
         print_table(f"Disk still needed: about {gigabytes(estimates.disk.total())}", ["for", "size"], rows)
+        if estimates.further_run >= 1e8:
+            print(f"Each further run that trains at the same time takes up to {gigabytes(estimates.further_run)} more.")
     if refusal := estimates.over_quota():
         raise UserError(refusal)
     if refusal := estimates.over_free_space():  # A plan is often made on another machine than the runs.

@@ -47,11 +47,15 @@ def _pair_sentences(setup: Setup, folder: str) -> int:
 
 @dataclass
 class Estimates:
-    """`pending` holds the folders of the jobs that have yet to run."""
+    """`pending` holds the folders of the jobs that have yet to run.
+
+    `disk` is the peak with one run at a time. Each further run at the same time adds up to `further_run` bytes.
+    """
 
     graph: Graph
     pending: dict[str, str]
     disk: Counter[str] = field(default_factory=Counter)
+    further_run: int = 0
     memory_mb: dict[str, int] = field(default_factory=dict)
     _counted: set[Path] = field(default_factory=set)
 
@@ -69,7 +73,7 @@ class Estimates:
         for cell in setup.cells:
             counts = (weight_counts(shape, cell.strategy, settings) for settings in setup.stated.trainings.values())
             total, trained = max(counts)
-            self._add_disk(cell, trained, vectors, curve)
+            self._add_disk(setup, cell, trained, vectors, curve)
             activations = 25 * shape.hidden_size * max(shape.layers, 2) * 4096
             # A training job also holds a gradient and Adam's two moments, and a copy while it saves.
             for stage in (rule.stage for rule in self.graph.rules.values() if rule.stage.estimated):
@@ -94,17 +98,24 @@ class Estimates:
                 labelled = words if task_kind(setup.kind).labels_words else examples
                 self.disk["predictions"] += to_train * labelled * _BYTES * (len(summary["labels"]) + 4)
 
-    def _add_disk(self, cell: Cell, trained: int, vectors: int, curve: int) -> None:
-        settings = cell.setup.settings
+    def _add_disk(self, setup: Setup, cell: Cell, trained: int, vectors: int, curve: int) -> None:
+        settings, graph = setup.settings, self.graph
         to_train = sum(f"runs/{run.name}/train" in self.pending for run in cell.runs)
         selected = settings.selection.runs if settings.selection.policy == "top_runs" else len(settings.seeds)
         weights = _BYTES * trained * (1 + (settings.influence.checkpoints if settings.influence else 0))
-        kept = min(selected, to_train) if self.graph.study.compute.drop_unselected_weights else to_train
-        self.disk["weights"] += kept * weights
-        self.disk["sentence vectors"] += kept * curve + min(selected, to_train) * vectors
-        # The runs of a cell that is not yet decided, and the state that a run saves to resume from.
-        in_progress = (to_train - kept) * (weights + curve) + 3 * _BYTES * trained * bool(to_train)
+        selected, resuming = min(selected, to_train), 3 * _BYTES * trained * bool(to_train)
+        vectors *= selected * (not setup.stays_pretrained(cell))
+        kept = selected if graph.drops_unselected else to_train
+        undecided = min(to_train - kept, 1) if graph.sifts(setup) else to_train - kept
+        in_progress = undecided * (weights + curve) + resuming
+        if graph.drops_analysed(setup):  # The next cell's best runs gather while those of one are analysed.
+            in_progress += 2 * kept * (weights + curve * (not graph.sifts(setup))) + vectors
+        else:
+            self.disk["weights"] += kept * weights
+            self.disk["sentence vectors"] += kept * curve + vectors
         self.disk["work in progress"] = max(self.disk["work in progress"], in_progress)
+        passing = (weights + curve) * (graph.drops_unselected and to_train > 0)
+        self.further_run = max(self.further_run, resuming + passing)
 
     def over_quota(self) -> str | None:
         quota = self.graph.study.compute.disk_quota_gb
@@ -120,6 +131,6 @@ class Estimates:
     def _refusal(self, needed: float, room: float, limit: str) -> str | None:
         if needed <= room:
             return None
-        dropping = self.graph.study.compute.drop_unselected_weights
+        dropping = self.graph.drops_unselected
         advice = "run fewer settings at a time" if dropping else "set 'compute: {drop_unselected_weights: true}'"
         return f"The study needs about {gigabytes(needed)}, and {limit} {gigabytes(room)}. Make room, or {advice}."

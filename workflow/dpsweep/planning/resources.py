@@ -52,7 +52,7 @@ class Resources:
 
     def priority(self, stage: Stage, scope: Scope, attempt: int) -> int:
         if stage.priority is None and scope.wildcards.get("epsilon"):
-            return -scope.sweep.cell_order[scope.cell.name]
+            return -scope.sweep.order[(scope.run if scope.wildcards.get("seed") else scope.cell).name]
         return stage.priority or 0
 
     def memory_mb(self, stage: Stage, scope: Scope, attempt: int) -> int:

@@ -97,6 +97,8 @@ def _cell_frames(keys: dict[str, Any], folders: dict[str, Path]) -> Iterator[tup
             elif name in ("audit", "intervals"):
                 yield name, frame.assign(**keys)
             elif name != "runs":
+                if "run" not in frame:  # It holds for all selected runs alike.
+                    frame = runs.loc[runs["selected"], ["run"]].merge(frame, how="cross")
                 rows = runs[KEYS].merge(frame, on="run", validate="one_to_many")
                 yield name, rows.assign(weights="fine-tuned") if name == "compression" else rows
 

@@ -31,6 +31,9 @@ def measure_curve(scope: Scope) -> Call:
     return Call({"name": curve.corpus.name, "layer": curve.layer} if curve else {})
 
 
+measure_run_curve = measure_curve
+
+
 @on_the_model("analysis.influence:influence", estimated=True, minutes=240)
 def influence(scope: Scope) -> Call:
     return Call({"settings": scope.setup.settings.influence}, on_device(scope.setup))

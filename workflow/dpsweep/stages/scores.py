@@ -8,21 +8,31 @@ from dpsweep.sweep.setup import Setup
 from dpsweep.sweep.sweep import Scope, Sweep
 
 
-@Stage("analysis.select:select", priority=DECIDING)
-def select(scope: Scope) -> Call:
-    selection = scope.setup.settings.selection
-    code = job_code(select.function, (scope.setup,), (selection.metric,) if selection.metric else ())
-    return Call({"kind": scope.setup.kind, "selection": selection}, code=code)
+def _ranking(function: str, **more: Any) -> Stage:
+    def call(scope: Scope) -> Call:
+        selection = scope.setup.settings.selection
+        code = job_code(function, (scope.setup,), (selection.metric,) if selection.metric else ())
+        return Call({"kind": scope.setup.kind, "selection": selection}, code=code)
+
+    return Stage(function, call, priority=DECIDING, **more)
+
+
+def _runs_to_sift(sweep: Sweep) -> list[str]:
+    return [f"runs/{name}/sift" for setup in sweep.setups if sweep.sifts(setup) for name in setup.runs]
 
 
 def _cells_to_prune(sweep: Sweep) -> list[str]:
-    drops = sweep.study.compute.drop_unselected_weights and not sweep.release
-    return [f"cells/{cell.name}/prune" for cell in sweep.cells if drops]
+    return [f"cells/{cell.name}/prune" for cell in sweep.cells if sweep.drops_unselected]
 
 
-compare = select
+select = compare = _ranking("analysis.select:select")
+sift = _ranking("analysis.select:sift", targets=_runs_to_sift)
 tune = Stage("analysis.select:tune", priority=DECIDING)
-prune = Stage("analysis.select:prune", targets=_cells_to_prune, priority=DECIDING)
+
+
+@Stage("analysis.select:prune", targets=_cells_to_prune, priority=DECIDING)
+def prune(scope: Scope) -> Call:
+    return Call({"analysed": True} if scope.sweep.drops_analysed(scope.setup) else {})
 
 
 def _scoring(setup: Setup) -> dict[str, Any]:

@@ -51,7 +51,7 @@ class Stage(Traits):
     threaded: bool = False
     gpu: bool = False
     stays_on_cpu: Callable[[Scope], bool] = lambda scope: False
-    # By default, earlier cells come first, so that each can drop its weights before the next begins.
+    # By default, earlier cells and runs come first, so that each can drop its weights before many more begin.
     priority: int | None = None
 
     def __call__(self, call: Callable[[Scope], Call]) -> "Stage":

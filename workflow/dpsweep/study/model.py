@@ -310,6 +310,7 @@ class Compute(Section):
     feature_cache_gb: NonNegative = 20.0
     save_every_minutes: Positive = 10.0
     drop_unselected_weights: bool = False
+    drop_analysed_weights: bool = False
     disk_quota_gb: Positive | None = None
     cluster: Cluster = Cluster()
 

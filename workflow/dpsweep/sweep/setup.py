@@ -171,6 +171,10 @@ class Setup:
         corpora = self.settings.compression.corpora or [] if self.settings.compression else []
         return {corpus.name: f"encoded/{self.name}/corpus-{slug(corpus.name)}" for corpus in corpora}
 
+    def stays_pretrained(self, cell: Cell) -> bool:
+        """Say whether the encoder of the cell's runs is the pretrained one, whose compression is measured anyway."""
+        return cell.strategy in ("head", "lstm-head") and not self.public
+
     def _corpora(self) -> list[tuple[str, CorpusSource]]:
         """Give each corpus after the last part of its folder."""
         settings, named = self.settings, dict[str, tuple[Corpus, KeyPath]]()

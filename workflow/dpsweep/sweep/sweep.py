@@ -55,7 +55,8 @@ class Sweep:
         self.task_named = {slug(setup.task.name): setup for setup in self.setups}
         self.cell_named = {cell.name: cell for setup in self.setups for cell in setup.cells}
         self.run_named = {run.name: run for cell in self.cells for run in cell.runs}
-        self.cell_order = {name: place for place, name in enumerate(self.cell_named)}
+        names = (part.name for cell in self.cell_named.values() for part in (cell, *cell.runs))
+        self.order = {name: place for place, name in enumerate(names)}
         self.releases = [setup.release for setup in self.setups if setup.release]
 
     @cached_property
@@ -75,6 +76,20 @@ class Sweep:
     @property
     def charges(self) -> bool:
         return any(setup.charges(cell) for setup in self.setups for cell in setup.cells)
+
+    @property
+    def drops_unselected(self) -> bool:
+        compute = self.study.compute
+        return (compute.drop_unselected_weights or compute.drop_analysed_weights) and not self.release
+
+    def sifts(self, setup: Setup) -> bool:
+        """Where the best runs are taken one by one, a loser is known before its cell is decided."""
+        return self.drops_unselected and setup.settings.selection.policy == "top_runs"
+
+    def drops_analysed(self, setup: Setup) -> bool:
+        """A run that is released, or that another task starts from, keeps its weights."""
+        needed = setup.release or any(other.public is setup for other in self.setups)
+        return self.study.compute.drop_analysed_weights and not needed
 
     @cached_property
     def contents(self) -> dict[str, dict[str, Any]]:
