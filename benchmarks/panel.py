@@ -8,9 +8,9 @@ Its row is added to the table as it ends.
 import argparse
 import contextlib
 import math
-import os
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from dpsweep.report.formats import read_csv
 from dpsweep.study.load import load_study
 from panel_data import PANEL
 
+SMALL_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 _SCORES = ("entity_f1", "micro_f1", "macro_f1", "token_f1")  # A data set is judged by the first that it has.
 
 
@@ -52,8 +53,8 @@ def run(study: dict[str, Any]) -> Path:
     return graph.root / "tables"
 
 
-def summary(tables: Path) -> dict[str, Any]:
-    on_test = "split == 'test' and language == 'mean'"
+def summary(tables: Path, task: str | None = None) -> dict[str, Any]:
+    on_test = "split == 'test' and language == 'mean'" + f" and task == {task!r}" * bool(task)
     scores, baselines = (read_csv(tables / f"{name}.csv").query(on_test) for name in ("scores", "baselines"))
     metric = next(name for name in _SCORES if name in set(scores["metric"]))
     by_epsilon = scores[scores["metric"] == metric].groupby("epsilon")["value"].mean()
@@ -63,23 +64,39 @@ def summary(tables: Path) -> dict[str, Any]:
     return {"metric": metric} | {name: round(100 * value, 1) for name, value in found.items()}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of public data")
-    parser.add_argument("work", type=Path, help="a folder for the studies")
-    parser.add_argument("table", type=Path, help="the CSV file to add to")
+def arguments_of(description: str | None) -> argparse.ArgumentParser:
+    def path(text: str) -> Path:
+        return Path(text).resolve()
+
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=path, help="the folder of public data")
+    parser.add_argument("work", type=path, help="a folder for the studies")
+    parser.add_argument("table", type=path, help="the CSV file to add to")
     parser.add_argument("--only", nargs="+", choices=PANEL, default=list(PANEL))
+    return parser
+
+
+def in_turn(arguments: argparse.Namespace) -> Iterator[str]:
+    """Yield the name of each data set, from within a folder of its own."""
+    for name in arguments.only:
+        (arguments.work / name).mkdir(parents=True, exist_ok=True)
+        with contextlib.chdir(arguments.work / name):
+            yield name
+
+
+def add_row(table: Path, row: dict[str, Any]) -> None:
+    pd.DataFrame([row]).to_csv(table, mode="a", header=not table.exists(), index=False)
+
+
+def main() -> None:
+    parser = arguments_of(__doc__)
     parser.add_argument("--language", action="store_true", help="tell init each data set's language")
     arguments = parser.parse_args()
-    data, work, table = (path.resolve() for path in (arguments.data, arguments.work, arguments.table))
-    for name in arguments.only:
-        (work / name).mkdir(parents=True, exist_ok=True)
-        os.chdir(work / name)
-        study = first_study(name, data, **({"language": PANEL[name].language} if arguments.language else {}))
+    for name in in_turn(arguments):
+        study = first_study(name, arguments.data, **({"language": PANEL[name].language} if arguments.language else {}))
         started = time.process_time()
         row = {"data": name, "fitted": PANEL[name].fitted, "model": study["models"][0]["name"]} | summary(run(study))
-        row["cpu_seconds"] = round(time.process_time() - started)
-        pd.DataFrame([row]).to_csv(table, mode="a", header=not table.exists(), index=False)
+        add_row(arguments.table, row | {"cpu_seconds": round(time.process_time() - started)})
 
 
 if __name__ == "__main__":
