@@ -15,6 +15,8 @@ _HEAD_MOMENTUM = 0.6
 _HEAD_ADAM_RATE = 5e-2
 # AdamW's learning rate with privacy, and without. Those of the encoder's matrices are for 100 steps.
 _ENCODER_RATES = {"lora": (1e-2, 3e-3), "last": (3e-3, 1e-3), "full": (2e-3, 3e-4)}
+# A model that generates has no new head, so its adapters have more to learn.
+_GENERATING_RATES = _ENCODER_RATES | {"lora": (1.6e-2, 3e-3)}
 _OTHER_RATES = (3e-3, 1e-3)
 _FOR_LABEL_COUNTS = 0.02  # Of the budget.
 
@@ -52,9 +54,10 @@ def for_records(stated: StatedTraining, records: int) -> Training:
     return Training.model_validate(stated.model_dump() | {"batch_size": batch_size, "steps": steps})
 
 
-def adam_rate(strategy: str, steps: int, private: bool) -> float:
+def adam_rate(strategy: str, steps: int, private: bool, generates: bool = False) -> float:
+    rates = _GENERATING_RATES if generates else _ENCODER_RATES
     family = "last" if top_layers(strategy) else {"encoder": "full"}.get(strategy, strategy)
-    if family not in _ENCODER_RATES:
+    if family not in rates:
         return _OTHER_RATES[not private]
     # Noise walks a pretrained weight away by the rate times the root of the steps, which this holds constant.
-    return _ENCODER_RATES[family][not private] * math.sqrt(100 / max(steps, 100))
+    return rates[family][not private] * math.sqrt(100 / max(steps, 100))

@@ -42,7 +42,7 @@ def automatic_rate(
     if settings.optimizer == "sgd":
         rate = _descent_rate(settings, kind, classes, steps, plan)
     else:
-        rate = adam_rate(strategy, steps, private=plan is not None)
+        rate = adam_rate(strategy, steps, plan is not None, task_kind(kind).generates)
     return float(f"{rate:.3g}")
 
 
