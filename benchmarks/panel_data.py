@@ -117,10 +117,8 @@ def _rare_snli(data: Path) -> Rows:
 
 def _imdb(data: Path) -> Rows:
     with tarfile.open(data / "imdb/aclImdb_subset.tar.gz") as archive:
-        found = [
-            (*file.name.split("/")[1:3], archive.extractfile(file)) for file in archive if file.name.count("/") == 3
-        ]
-        rows = pd.DataFrame([(split, text.read().decode(), label) for split, label, text in found if text])
+        found = [(file.name.split("/"), archive.extractfile(file)) for file in archive if file.name.count("/") == 3]
+        rows = pd.DataFrame([(parts[1], text.read().decode(), parts[2]) for parts, text in found if text])
     rows = rows.set_axis(["split", "text", "label"], axis=1).set_index("split")
     return rows.loc[["train"]], rows.loc[["test"]]
 

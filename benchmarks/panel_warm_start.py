@@ -12,7 +12,8 @@ def main() -> None:
     parser.add_argument("--public", choices=PANEL, required=True, help="it trains all weights for 150 steps")
     arguments = parser.parse_args()
     for name in in_turn(arguments):
-        study = first_study(name, arguments.data, model=SMALL_ENGLISH) | {"references": False}
+        study = first_study(name, arguments.data, model=SMALL_ENGLISH)
+        study["references"] = False
         add_row(arguments.table, {"data": name, "start": "pretrained"} | summary(run(study)))
         Path("public").mkdir(exist_ok=True)
         with contextlib.chdir("public"):

@@ -22,8 +22,8 @@ from torch import Tensor, nn
 from dpsweep.exports.model import Model
 from dpsweep.gradients.tape import Tape
 from dpsweep.models.dropout import Dropout
+from dpsweep.models.mixed_head import Mixed
 from dpsweep.models.network import Usage
-from dpsweep.models.readouts.mixed import Mixed
 from dpsweep.tasks.batch import Batch
 from dpsweep.tasks.inputs import Inputs
 
@@ -74,7 +74,7 @@ def _traced(whole: _Whole) -> onnx.ModelProto:
 
 def _share_weights(graph: onnx.ModelProto, weights: Path) -> None:
     """Point each large tensor of the graph at the same bytes in the safetensors file, so that they are stored once."""
-    stored = memoryview(np.memmap(weights, mode="r"))
+    stored = np.memmap(weights, mode="r").data
     start = 8 + int.from_bytes(stored[:8], "little")
     spans = (tensor["data_offsets"] for tensor in json.loads(bytes(stored[8:start])).values())
     places = {sha256(stored[start + begin : start + end]).digest(): start + begin for begin, end in sorted(spans)}

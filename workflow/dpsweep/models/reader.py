@@ -32,9 +32,9 @@ class Reader(nn.Module):
         super().__init__()
         shape, self.contract = encoder.shape, Contract()
         self.middle, self.width = round(2 * shape.layers / 3), shape.hidden_size
-        layers = (weights[name] for name in sorted(weights) if name.startswith("dense.") and name.endswith("weight"))
-        self.dense = nn.ModuleList(Linear(*reversed(weight.shape)) for weight in layers)
-        self.sizes = [self.dense[-1].out_features if len(self.dense) else self.width, self.width, BUCKETS]
+        layers = [weights[name] for name in sorted(weights) if name.startswith("dense.") and name.endswith("weight")]
+        self.dense = nn.ModuleList(Linear(weight.shape[1], len(weight)) for weight in layers)
+        self.sizes = [len(layers[-1]) if layers else self.width, self.width, BUCKETS]
         self.origin = _frozen(torch.zeros(sum(self.sizes)))
         self.spellings = _frozen(torch.zeros(shape.vocabulary, LONGEST_SUBWORD, dtype=torch.int16))
         self.load_state_dict(weights, strict=False, assign=True)

@@ -55,7 +55,7 @@ class Sweep:
         self.task_named = {slug(setup.task.name): setup for setup in self.setups}
         self.cell_named = {cell.name: cell for setup in self.setups for cell in setup.cells}
         self.run_named = {run.name: run for cell in self.cells for run in cell.runs}
-        names = (part.name for cell in self.cell_named.values() for part in (cell, *cell.runs))
+        names = (name for cell in self.cell_named.values() for name in (cell.name, *(run.name for run in cell.runs)))
         self.order = {name: place for place, name in enumerate(names)}
         self.releases = [setup.release for setup in self.setups if setup.release]
 

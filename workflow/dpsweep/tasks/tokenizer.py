@@ -48,7 +48,7 @@ class Tokenizer:
     @cached_property
     def special_starts(self) -> re.Pattern[str]:
         """It matches the first character of a special token's string."""
-        names = (re.escape(self._backend.id_to_token(number)) for number in self.special_ids)
+        names = (re.escape(str(self._backend.id_to_token(number))) for number in self.special_ids)
         return re.compile(f"(?={'|'.join(names) or '(?!)'}).", re.DOTALL)
 
     @cached_property

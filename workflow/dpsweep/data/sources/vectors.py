@@ -6,15 +6,16 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from dpsweep.data.content import hash_content, open_content
 from dpsweep.data.sources.download import fetch_file, require
 from dpsweep.data.sources.storage import CatalogFile, locate, receipt
 from dpsweep.errors import UserError, suggest
 from dpsweep.files import hash_value
+
+if TYPE_CHECKING:
+    import numpy as np
 
 _GLOVE_REVISION = "1db2080b2d94def6e5b0386a523102f9d8849e9d"
 VECTORS = {
@@ -80,7 +81,9 @@ def _is_number(cell: bytes) -> bool:
     return True
 
 
-def _parse(lines: Iterable[bytes], path: Path) -> dict[str, np.ndarray]:
+def _parse(lines: Iterable[bytes], path: Path) -> "dict[str, np.ndarray]":
+    import numpy as np
+
     vectors: dict[str, np.ndarray] = {}
     size, declared, count = 0, None, 0
     for number, line in enumerate(lines, 1):
@@ -117,8 +120,10 @@ def _parse(lines: Iterable[bytes], path: Path) -> dict[str, np.ndarray]:
     return vectors
 
 
-def read_vectors(name_or_path: str, data_dir: Path) -> tuple[list[str], np.ndarray]:
+def read_vectors(name_or_path: str, data_dir: Path) -> "tuple[list[str], np.ndarray]":
     """Give the words, and one float32 row for each. Of a repeated word the first vector is kept."""
+    import numpy as np
+
     path = _find(name_or_path, data_dir)
     with _open(name_or_path, path) as stream:
         vectors = _parse(stream, path)

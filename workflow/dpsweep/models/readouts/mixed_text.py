@@ -12,8 +12,8 @@ from dpsweep.gradients.tape import Tape
 from dpsweep.models.backbones.base import Weights, under
 from dpsweep.models.contract import Contract
 from dpsweep.models.dropout import Dropout
+from dpsweep.models.mixed_head import Mixed
 from dpsweep.models.reader import Reader
-from dpsweep.models.readouts.mixed import Mixed
 from dpsweep.study.settings import Training
 from dpsweep.tasks.batch import Batch
 from dpsweep.tasks.inputs import Inputs

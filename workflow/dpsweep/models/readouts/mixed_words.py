@@ -13,7 +13,7 @@ from dpsweep.gradients.tape import Tape
 from dpsweep.gradients.terms import wide
 from dpsweep.models.backbones.base import Weights
 from dpsweep.models.dropout import Dropout
-from dpsweep.models.readouts.mixed import Mixed
+from dpsweep.models.mixed_head import Mixed
 from dpsweep.study.settings import Training
 from dpsweep.tasks.batch import Batch
 from dpsweep.tasks.inputs import Inputs
