@@ -4,7 +4,7 @@ KILLS ?= 200
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-faults test-kills test-slurm test-gpu test-transformers-4 lint docs bench lock
+.PHONY: demo test test-faults test-kills test-slurm test-gpu test-transformers-4 test-papers lint docs bench lock
 
 demo: $(READY)
 	$(BIN)/dpsweep run demo
@@ -31,6 +31,11 @@ test-gpu:
 test-transformers-4: $(READY)
 	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/transformers-4 transformers==4.57.6 'tokenizers==0.22.*' 'huggingface_hub<1'
 	DPSWEEP_TRANSFORMERS_4=$(CURDIR)/.venv/transformers-4 $(BIN)/pytest tests/release/test_loaders.py
+
+# It downloads the real models. With ARGS=--stand-ins, it does without the data that is hard to get.
+test-papers: $(READY)
+	mkdir -p results/smoke
+	cd results/smoke && $(CURDIR)/$(BIN)/python $(CURDIR)/benchmarks/smoke_papers.py "$(abspath $(or $(DATA_DIR),results/smoke/data))" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
