@@ -91,9 +91,11 @@ def add_row(table: Path, row: dict[str, Any]) -> None:
 def main() -> None:
     parser = arguments_of(__doc__)
     parser.add_argument("--language", action="store_true", help="tell init each data set's language")
+    parser.add_argument("--model", help="tell init this model")
     arguments = parser.parse_args()
     for name in in_turn(arguments):
-        study = first_study(name, arguments.data, **({"language": PANEL[name].language} if arguments.language else {}))
+        options = {"language": arguments.language and PANEL[name].language, "model": arguments.model}
+        study = first_study(name, arguments.data, **{key: value for key, value in options.items() if value})
         started = time.process_time()
         row = {"data": name, "fitted": PANEL[name].fitted, "model": study["models"][0]["name"]} | summary(run(study))
         add_row(arguments.table, row | {"cpu_seconds": round(time.process_time() - started)})
