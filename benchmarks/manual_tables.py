@@ -25,7 +25,6 @@ from pooled_claims import pooled_claims
 MEASURED = workflow_root() / "results/measured"
 Rows = Iterator[list[str]]
 _REGION = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end of table -->)", re.DOTALL)
-_PANELS = ("last", "mixed", "english")
 _PUD = ("pud", "pud-seed3")
 _TEST: dict[str, Any] = {"split": "test", "language": "mean"}
 _DATA = {"ewt": "EWT", "gum": "GUM", "wikiann": "WikiANN", "snli": "SNLI"}
@@ -153,26 +152,41 @@ def tatoeba() -> Rows:
         yield [str(layer), *cells, published]
 
 
+def _of_panel(name: str) -> pd.DataFrame:
+    return read_csv(MEASURED / f"panel/{name}.csv")
+
+
+def _both_budgets(row: Any) -> str:
+    return " / ".join(f"{row[f'epsilon {epsilon}']:.1f}" for epsilon in (1, 8))
+
+
 def panel() -> Rows:
-    """`last` is the recipe that init wrote before it had a mixed head."""
-    last, mixed, english = (read_csv(MEASURED / f"panel/{name}.csv").set_index("data") for name in _PANELS)
+    """`last` is the study that init wrote at commit 8862f66, with a head on the last layer alone."""
+    tables = [_of_panel(name).set_index("data") for name in ("last", "mixed", "english")]
+    yield ["Data", "Last layer alone", "`init`", "`init --language en`", "TF-IDF, no privacy", "Their CPU-seconds"]
+    for name, data in PANEL.items():
+        rows, tfidf = [own.loc[name] if name in own.index else None for own in tables], tables[1].loc[name, "tfidf"]
+        yield [
+            name + " (held out)" * (not data.fitted),
+            *("" if row is None else _both_budgets(row) for row in rows),
+            f"{tfidf:.1f}" * bool(pd.notna(tfidf)),
+            ", ".join(f"{row['cpu_seconds']:.0f}" for row in rows if row is not None),
+        ]
 
-    def scores(table: pd.DataFrame, name: str) -> str:
-        return " / ".join(f"{table.loc[name, f'epsilon {one}']:.0f}" for one in (1, 8)) if name in table.index else ""
 
-    yield [
-        "Data",
-        "Last layer alone",
-        "`init`",
-        "`init --language en`",
-        "TF-IDF, no privacy",
-        "CPU-seconds of the three",
-    ]
-    for name in (name for name in PANEL if name in mixed.index):
-        seconds = ", ".join(
-            f"{own.loc[name, 'cpu_seconds']:.0f}" for own in (last, mixed, english) if name in own.index
-        )
-        yield [name, *(scores(own, name) for own in (last, mixed, english)), f"{mixed.loc[name, 'tfidf']:.0f}", seconds]
+def panel_rates() -> Rows:
+    yield ["Data", "Strategy", "Steps", "A third of `auto`", "`auto`", "Twice `auto`", "Three times `auto`"]
+    for keys, runs in groups(_of_panel("rates"), "data", "strategy", "steps"):
+        thirds = (3 * runs["rate"] / adam_rate(keys["strategy"], int(keys["steps"]), private=True)).round()
+        scores = (runs.loc[thirds == wanted, "score"].mean() for wanted in (1, 3, 6, 9))
+        cells = (f"{score:.1f}" * bool(pd.notna(score)) for score in scores)
+        yield [keys["data"], f"`{keys['strategy']}`", f"{keys['steps']:.0f}", *cells]
+
+
+def warm_start() -> Rows:
+    yield ["Data", "Start", "ε = 1 / ε = 8"]
+    for _, row in _of_panel("warm").iterrows():
+        yield [row["data"], row["start"], _both_budgets(row)]
 
 
 def recipes() -> Rows:

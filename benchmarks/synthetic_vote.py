@@ -1,7 +1,8 @@
 """Measure what a noisy nearest-neighbour vote (Xie et al. 2024) would add to a finished run's synthetic rows.
 
 Each real row votes for the nearest synthetic row of its label, and the classifier weighs rows by their noisy votes.
-The vote's share of the budget is not taken from the generator here, which flatters the vote.
+The vote's share of the budget is not taken from the generator here, which flatters the vote. The scores
+are on the validation and test rows together.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
 
 from dpsweep.exports.finished import Finished
-from dpsweep.study.model import Synthetic
+from dpsweep.study.model import SPLITS, Synthetic
 
 _DRAWS = 5
 
@@ -24,7 +25,8 @@ def main() -> None:
     run = Finished.find(parser.parse_args().run)
     assert run.record.guarantee and run.record.guarantee.filter
     mu = run.record.guarantee.filter.mu(run.record.guarantee.epsilon_spent)
-    real, test = (pd.read_parquet(run.train.with_name(split) / "examples.parquet") for split in ("train", "test"))
+    real, *held_out = (pd.read_parquet(run.train.with_name(split) / "examples.parquet") for split in SPLITS)
+    test = pd.concat(held_out)
     real, pool, encoder = real[real["label"] != ""], run.synthetic_rows(), SentenceTransformer(Synthetic().judge)
     voters, tested, offered = (encoder.encode(rows["text"].tolist()) for rows in (real, test, pool))
     alike = real["label"].to_numpy(str)[:, None] == pool["label"].to_numpy(str)

@@ -13,7 +13,7 @@ from dpsweep.exports.export import export
 from dpsweep.exports.finished import Finished
 from dpsweep.privacy.mechanisms.labels import Election
 from dpsweep.registry import task_kind
-from dpsweep.training import balance, start, terms
+from dpsweep.training import balance, centres, start, terms
 from dpsweep.training.gradient import Gradients
 from support.families import save_family
 from support.studies import run_here
@@ -74,6 +74,7 @@ def hold_outputs(monkeypatch):
     for owner, name in (
         (terms, "noisy_count"),
         (terms, "label_counts"),
+        (centres, "label_centres"),
         (Election, "elected"),
         (start, "noisy_mean"),
         (balance, "noisy_tally"),
@@ -93,6 +94,7 @@ def published(folder, monkeypatch, kind, model, rows, released):
     stated["training"] |= {"steps": 2} | ({"max_new_tokens": 2} if task_kind(kind).generates else {})
     if kind == "synthesis":
         stated["training"]["batch_size"] = 16
+        stated["tasks"][0]["synthesis"]["judge"] = str(model)
         del stated["tasks"][0]["exposure"]
     study.write_text(yaml.safe_dump(stated))
     root, _ = run_here(study, FOR_THE_OWNER)

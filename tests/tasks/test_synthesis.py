@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,14 @@ from dpsweep.data.first_study import write_study
 from dpsweep.errors import UserError
 from dpsweep.files import read_json
 from dpsweep.metrics.variety import variety
+from dpsweep.privacy.mechanisms.centres import CENTRES, centres_mechanism, label_centres
 from dpsweep.privacy.mechanisms.shares import SHARES, label_counts, shares_mechanism
 from dpsweep.randomness import Randomness
 from dpsweep.report.results import Results
 from dpsweep.report.tables.synthesis import synthesis_table
 from dpsweep.study.release import ReleaseChoice
 from dpsweep.tasks.kinds.synthesis import Synthesis
+from dpsweep.training.centres import most_typical
 from support.families import save_family
 from support.studies import run_here, table
 
@@ -42,6 +45,34 @@ def test_every_label_gets_the_noise_of_the_mechanism():
     )
     assert np.std([counts[label] for label in known]) == pytest.approx(3, rel=0.05)
     assert any(counts[label] for label in "abcdefgh") and min(counts.values()) == 0
+
+
+def test_a_record_moves_the_centres_by_at_most_one():
+    random, seeded, known = np.random.default_rng(0), Randomness.seeded(0), list("abcd")
+    labels, owners = random.choice(list("abcz"), 200), np.sort(np.r_[np.arange(30), random.integers(30, size=170)])
+    vectors = 5 + random.normal(size=(200, 6))
+    vectors[0, 0] = np.nan
+    whole, expected = label_centres(vectors, labels.tolist(), owners, known, None, seeded), np.zeros((4, 6))
+    for vector, label, owner in zip(vectors[1:], labels[1:], owners[1:], strict=True):
+        if label in known:
+            expected[known.index(label)] += vector / np.linalg.norm(vector) / sum(owners == owner)
+    np.testing.assert_allclose(whole, expected)
+    for others in (owners != record for record in range(30)):
+        rest = label_centres(vectors[others], labels[others].tolist(), owners[others], known, None, seeded)
+        assert np.linalg.norm(whole - rest) <= 1 + 1e-9
+
+
+def test_every_centre_gets_the_noise_of_the_mechanism():
+    sums = label_centres(
+        np.zeros((1, 2000)), ["a"], np.array([0]), ["a", "b"], centres_mechanism(3), Randomness.seeded(0)
+    )
+    assert sums.std(axis=1) == pytest.approx([3, 3], rel=0.05)
+
+
+def test_the_rows_that_are_kept_lie_nearest_to_their_own_label():
+    angles, labels = np.radians([80, 10, 40, 20, 85, 50]), np.array([0, 0, 0, 1, 1, 1])
+    kept = most_typical(np.c_[np.cos(angles), np.sin(angles)], labels, np.diag([9.0, 0.1]), np.array([2, 1]))
+    assert kept.tolist() == [False, True, True, False, True, False]
 
 
 def test_labels_are_drawn_as_they_were_counted():
@@ -100,7 +131,7 @@ def test_a_release_holds_rows_in_the_files_own_columns_and_nothing_exact(study, 
     real = pd.read_parquet(root / "data/t/train/examples.parquet")
     exact = (1 / real.groupby("group")["label"].transform("size")).groupby(real["label"]).sum()
     assert 0 < math.dist(counts.values(), exact[["b", "d"]]) < 40
-    assert SHARES in [mechanism["name"] for mechanism in statement["protection"]["mechanisms"]]
+    assert {SHARES, CENTRES} <= {mechanism["name"] for mechanism in statement["protection"]["mechanisms"]}
     assert statement["epsilon_to_claim"] == 8 and not list(root.glob("cells/*/judge"))
     assert not [file for file in folder.rglob("*") if file.is_file() and b"only_c0" in file.read_bytes()]
 
@@ -108,5 +139,8 @@ def test_a_release_holds_rows_in_the_files_own_columns_and_nothing_exact(study, 
         sample_file(str(folder), tmp_path / f"{name}.jsonl", 20, 0.9, seed)
     first, again, other = ((tmp_path / f"{name}.jsonl").read_text() for name in "abc")
     assert first == again != other and json.loads(first.splitlines()[0]).keys() == {"Body", "Queue"}
+    shutil.rmtree(folder / "dpsweep/centres")
+    sample_file(str(folder), tmp_path / "unchosen.jsonl", 20, 0.9, 1)
+    assert (tmp_path / "unchosen.jsonl").read_text() != first
     with pytest.raises(UserError, match="dpsweep sample"):
         predict_file(str(folder), tmp_path / "t.csv", [], None)

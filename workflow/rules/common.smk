@@ -45,6 +45,10 @@ def encoded_corpus(part):
     return lambda scope: f"encoded/{SETUP_NAME}/{part}" if part in scope.setup.corpora else None
 
 
+def encoder_of_centres(scope):
+    return scope.setup.judge_fetched if scope.setup.chooses_rows else None
+
+
 def privacy_plans(scope):
     """A tuned run's variant is not known beforehand, so it takes the plans of all."""
     cell, own = scope.cell, scope.run.variant
@@ -140,7 +144,7 @@ def cell_rows(cell, setup):
         "influence": settings.influence,
         "membership": settings.audit and settings.audit.membership_examples,
         "exposure": cell.setup.task.exposure,
-        "judge": setup.judge_fetched,
+        "judge": setup.judged,
     }
     folders = {part: f"cells/{cell.name}/{part}" for part, asked in wanted.items() if asked}
     if wanted["measure"] and setup.stays_pretrained(cell):

@@ -37,6 +37,7 @@ use rule dpsweep_job as train with:
             tuned=tuned_choice,
             curve_corpus=encoded_corpus("curve"),
             alignment_corpus=encoded_corpus("alignment"),
+            judge=encoder_of_centres,
         ),
     output:
         launch.result("runs/{task}_{model}_{strategy}_{epsilon}_{rate}_seed{seed}{variant}/train"),

@@ -16,6 +16,7 @@ from dpsweep.models.store import Pretrained
 from dpsweep.provenance import LOCAL, Provenance
 from dpsweep.study.model import Compute
 from dpsweep.tasks.tokenizer import Tokenizer
+from dpsweep.training.centres import Centres
 from dpsweep.training.evaluate import trained_network
 from dpsweep.training.run import DROPPED, RECORD, RunRecord, read_run
 from dpsweep.training.synthesize import ROWS
@@ -86,7 +87,7 @@ class Finished:
         if self.record.status != "done":
             raise UserError(f"'{self.name}' left no model ({self.record.status}). Choose a selected run from runs.csv.")
         if (self.folder / DROPPED).exists():
-            raise UserError(f"'{self.name}' was not selected, and its weights were dropped. Choose one that was.")
+            raise UserError(f"The weights of '{self.name}' were dropped to save disk. Choose a run that has them.")
         task, network = trained_network(self.pretrained, self.train, self.folder)
         named = Provenance.checked(self.train).settings["columns"]
         roles = (*inputs_of(self.record.kind), *["label"] * task.draws_labels)
@@ -98,4 +99,5 @@ class Finished:
             columns,
             Tokenizer(self.pretrained.folder),
             network,
+            Centres.of(self.folder),
         )

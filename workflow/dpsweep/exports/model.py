@@ -12,6 +12,7 @@ from dpsweep.tasks.base import TaskKind
 from dpsweep.tasks.inputs import Inputs
 from dpsweep.tasks.split import Split
 from dpsweep.tasks.tokenizer import Tokenizer
+from dpsweep.training.centres import Centres
 from dpsweep.training.device import open_runtime
 from dpsweep.training.features import Feed
 from dpsweep.training.predict import predicted_columns
@@ -28,6 +29,7 @@ class Model:
     columns: dict[str, str]
     tokenizer: Tokenizer
     network: Network
+    centres: Centres | None = None
 
     @property
     def needs_spaced_words(self) -> bool:

@@ -21,6 +21,7 @@ from dpsweep.provenance import required
 from dpsweep.registry import task_kind
 from dpsweep.study.settings import Training, Windows
 from dpsweep.tasks.tokenizer import Tokenizer
+from dpsweep.training.centres import Centres
 
 FORMAT_VERSION = 5
 # Our description, the head, and the tokenizer exactly as training used it stand beside transformers' files.
@@ -53,6 +54,8 @@ def save_model(model: Model, pretrained: Pretrained, folder: Path) -> Usage:
     } | {key: known[key] for key in _OF_THE_MODEL if key in known}
     (folder / OURS.parent).mkdir(exist_ok=True)
     shutil.copyfile(pretrained.folder / "tokenizer.json", folder / OURS.with_name("tokenizer.json"))
+    if model.centres:
+        model.centres.copy_to(folder / OURS.parent)
     if network.form == "mixed":
         from dpsweep.exports.onnx_format import save_for_onnx  # No other export needs ONNX.
 
@@ -103,4 +106,5 @@ def load_model(folder: Path) -> Model:
     network.load_exported(above)
     network.tokenizer = Tokenizer(folder / OURS.parent)
     network.follow(network.tokenizer.contract)
-    return Model(description["kind"], task, settings, description["columns"], network.tokenizer, network)
+    centres = Centres.of(folder / OURS.parent)
+    return Model(description["kind"], task, settings, description["columns"], network.tokenizer, network, centres)

@@ -19,7 +19,7 @@ NAME = "synthetic"
 ON_THE_CARD = f"""\
 `{NAME}.csv` holds rows that this model wrote, and `{NAME}.jsonl` the same without the apostrophe that keeps a \
 spreadsheet from running a cell. Their labels were drawn from the counts in `dpsweep/model.json`, and none was \
-chosen by comparison with a real row, so they are as private as the model. They are made up, and may be false, \
+compared with a real row, so they are as private as the model. They are made up, and may be false, \
 offensive or wrongly labelled. \
 `dpsweep sample FOLDER FILE` writes more, which spends nothing."""
 
@@ -39,4 +39,4 @@ def sample(model: Model, rows: int, temperature: float, seed: int) -> pd.DataFra
         raise UserError(f"This is a {model.kind} model, which writes no rows of its own. Use `dpsweep predict`.")
     decoding = Decoding(model.settings.max_new_tokens, temperature=temperature, seed=seed)
     with open_runtime(Compute(), model.settings.precision, gradients=False) as runtime:
-        return synthetic_rows(model.task, model.network, model.settings, rows, decoding, runtime)
+        return synthetic_rows(model.task, model.network, model.settings, rows, decoding, runtime, model.centres)

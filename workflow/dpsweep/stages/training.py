@@ -59,6 +59,8 @@ def train(scope: Scope) -> Call:
         call.settings["secret"] = setup.secret(cell)
         call.local |= {"account": setup.account, "name": run.name}
         call.content = BY_RECORD if setup.limit_by == "record" else {}
+    if setup.chooses_rows:
+        call.local["judge"] = setup.judge
     if not run.tuned:
         call.settings["choice"] = {"learning_rate": run.learning_rate, "variant": run.variant}
     if any(training.keep == "best" for training in variants.values()):

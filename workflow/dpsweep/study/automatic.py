@@ -26,6 +26,7 @@ def for_strategy(stated: StatedTraining, kind: str, strategy: str, bilstm: bool)
     unread = HEAD_SETTINGS if bilstm or strategy == "lstm-head" else task_kind(kind).unread
     changes: dict[str, Any] = {key: Training.model_fields[key].default for key in unread}
     changes["label_counts"] = (stated.label_counts or _FOR_LABEL_COUNTS) * task_kind(kind).draws_labels
+    changes["label_centres"] = stated.label_centres * task_kind(kind).draws_labels
     scaled = stated.feature_length and "feature_length" not in unread
     linear = strategy == "head" and scaled
     if stated.optimizer == "auto":

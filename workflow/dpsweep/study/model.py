@@ -239,7 +239,7 @@ def _few_enough(labels: list[str]) -> list[str]:
 
 
 class Synthetic(Section):
-    """How the kind `synthesis` writes its rows, and the encoder of the classifier that judges them."""
+    """How the kind `synthesis` writes its rows, and the encoder that chooses and judges them."""
 
     rows: Annotated[Count, Field(le=10**7)] | None = None
     temperature: Positive = 0.9

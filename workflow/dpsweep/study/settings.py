@@ -35,7 +35,7 @@ STRATEGIES = ("full", "encoder", "last2", "head", "lstm-head", "bias", "lora")
 # Left out of a run's record at their defaults, so that the runs made before these keys existed stay up to date.
 _ADDED_KEYS = (
     "pooling", "feature_length", "centring", "head_start", "head_learning_rate", "evaluate_at", "max_new_tokens",
-    "features", "pairs", "balancing", "valid_tags", "beams", "label_counts",
+    "features", "pairs", "balancing", "valid_tags", "beams", "label_counts", "label_centres",
 )  # fmt: skip
 # Only a linear head on the encoder's own features reads these.
 HEAD_SETTINGS = ("pooling", "feature_length", "centring", "head_start", "features", "pairs", "balancing")
@@ -89,6 +89,7 @@ class Training(Windows):
     max_answer_length: Count = 30
     beams: Annotated[Count, Field(le=64)] = 1
     label_counts: Annotated[Fraction, Field(le=0.5)] = 0.0
+    label_centres: Annotated[Fraction, Field(le=0.25)] = 0.0
     lstm_size: Count = 256
     lora_rank: Count = 8
     pooling: Literal["first", "mean"] = "first"

@@ -25,7 +25,7 @@ from dpsweep.training.calibrate import Secret
 
 # Marks a secret run whose training rows `limit` chose by record, which version 0.1 could not.
 BY_RECORD = {"limit_by": "record"}
-_IN_THE_PLAN = {"epochs", "steps", "batch_size", "clip_norm", "centring", "balancing", "label_counts"}
+_IN_THE_PLAN = {"epochs", "steps", "batch_size", "clip_norm", "centring", "balancing", "label_counts", "label_centres"}
 
 
 class Setup:
@@ -66,9 +66,11 @@ class Setup:
         self.runs = {run.name: f"runs/{run.name}/train" for cell in cells for run in cell.runs}
         writes_rows = task_kind(self.kind).draws_labels
         self.samples = {name: f"runs/{name}/synthesize" for name in self.runs if writes_rows}
-        # The encoder of the classifiers that judge synthetic rows.
+        # This encoder chooses synthetic rows, and its classifiers judge them.
         self.judge = ModelSource(name=task.synthesis.judge, generates=False, data_dir=study.data_folder)
-        self.judge_fetched = _fetched(self.judge) if writes_rows and self.settings.references else None
+        self.judge_fetched = _fetched(self.judge) if writes_rows else None
+        self.judged = writes_rows and self.settings.references
+        self.chooses_rows = writes_rows and any(training.label_centres for training in stated.trainings.values())
         self.noisy_scores = f"runs/{next(iter(self.runs))}/noisy_scores" if task.release else None
         self.release = f"release/{slug(task.name)}" if task.release else None
         self.plans = {

@@ -16,6 +16,7 @@ from dpsweep.files import write_json
 from dpsweep.privacy import accounting
 from dpsweep.privacy.filter import Filter
 from dpsweep.privacy.mechanisms.base import Mechanism
+from dpsweep.privacy.mechanisms.centres import centres_mechanism
 from dpsweep.privacy.mechanisms.classes import classes_mechanism
 from dpsweep.privacy.mechanisms.count import count_mechanism
 from dpsweep.privacy.mechanisms.labels import labels_mechanism
@@ -44,7 +45,7 @@ class Secret(BaseModel):
 def _by_share(settings: Training) -> list[tuple[Callable[[float], Mechanism], float]]:
     """List the mechanisms that take a stated share of the budget, each as a function of its noise multiplier."""
     shares = {mean_mechanism: settings.centring, classes_mechanism: settings.balancing}
-    shares[shares_mechanism] = settings.label_counts
+    shares |= {shares_mechanism: settings.label_counts, centres_mechanism: settings.label_centres}
     return [(mechanism, share) for mechanism, share in shares.items() if share]
 
 

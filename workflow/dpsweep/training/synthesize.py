@@ -12,6 +12,7 @@ from dpsweep.study.settings import Training
 from dpsweep.tasks.inputs import Inputs
 from dpsweep.tasks.kinds.synthesis import Synthesis
 from dpsweep.tasks.split import load_task
+from dpsweep.training.centres import CANDIDATES_FOR_A_ROW, Centres
 from dpsweep.training.device import Runtime, open_runtime
 from dpsweep.training.evaluate import trained_network
 from dpsweep.training.run import DROPPED, read_run
@@ -23,15 +24,23 @@ _UNTUNED_ROWS_OF_A_LABEL, _UNTUNED_TOKENS = 40, 48
 
 
 def synthetic_rows(
-    task: Synthesis, network: Network, settings: Training, rows: int, decoding: Decoding, runtime: Runtime
+    task: Synthesis,
+    network: Network,
+    settings: Training,
+    rows: int,
+    decoding: Decoding,
+    runtime: Runtime,
+    centres: Centres | None = None,
 ) -> pd.DataFrame:
     """Draw so many labels, and a `text` for each `label`. A row whose text comes out empty is left out."""
     assert network.tokenizer is not None
     asked = Inputs.of(task.encode(pd.DataFrame({"text": "", "label": task.labels}), network.tokenizer, settings))
     prompts = dict(zip(task.labels, last_prompts(asked, range(len(task.labels))), strict=True))
-    labels = task.drawn_labels(rows, decoding.seed)
+    wanted = task.drawn_labels(rows, decoding.seed)
+    labels = wanted * (CANDIDATES_FOR_A_ROW if centres else 1)
     texts = write_after(network.to(runtime.device), [prompts[label] for label in labels], decoding, runtime)
-    return pd.DataFrame({"text": texts, "label": labels}).query("text != ''")
+    written = pd.DataFrame({"text": texts, "label": labels}).query("text != ''")
+    return centres.choose(written, wanted, task.labels, runtime) if centres and len(written) else written
 
 
 def synthesize(
@@ -53,7 +62,10 @@ def synthesize(
     assert isinstance(task, Synthesis)
     decoding = Decoding(record.settings.max_new_tokens, temperature=temperature, seed=record.seed)
     with open_runtime(compute, record.settings.precision, gradients=False) as runtime:
-        synthetic_rows(task, network, record.settings, rows or record.records, decoding, runtime).to_parquet(out / ROWS)
+        made = synthetic_rows(
+            task, network, record.settings, rows or record.records, decoding, runtime, Centres.of(run)
+        )
+    made.to_parquet(out / ROWS)
     return runtime.name
 
 

@@ -24,6 +24,7 @@ from dpsweep.training import run
 from dpsweep.training.alignment import Aligner
 from dpsweep.training.balance import balance
 from dpsweep.training.calibrate import Secret
+from dpsweep.training.centres import Centres
 from dpsweep.training.device import Runtime, exact_precision, open_runtime
 from dpsweep.training.features import Feed
 from dpsweep.training.loop import Loop
@@ -62,7 +63,7 @@ class RunSettings(BaseModel):
 class Folders(BaseModel):
     """`plans` holds the privacy plan of each variant, and is empty without privacy.
 
-    Sentences of `curve_corpus` are pooled at every validation.
+    Sentences of `curve_corpus` are pooled at every validation. `judge` is the encoder of the label centres.
     """
 
     model: Path
@@ -72,6 +73,7 @@ class Folders(BaseModel):
     tuned: Path | None = None
     curve_corpus: Path | None = None
     alignment_corpus: Path | None = None
+    judge: Path | None = None
 
 
 class Local(BaseModel):
@@ -79,6 +81,7 @@ class Local(BaseModel):
 
     source: ModelSource
     compute: Compute
+    judge: ModelSource | None = None
     shown_metric: str | None = None
     account: Account | None = None
     name: str = ""
@@ -183,6 +186,10 @@ def _fit(
     }
     records = Records.of(feeds["train"].inputs, owners)
     record.ledger_id = _charge(terms, local, inputs.data["train"])
+    if training.label_centres:
+        assert inputs.judge and local.judge
+        judge, rows = Pretrained(inputs.judge, local.judge, compute.cache_dir), Split.load(task, inputs.data["train"])
+        Centres(out).measure(rows.examples, owners, terms, judge, runtime)
     if training.centring and not state.exists():
         centre(network, feeds["train"], records, plan, randomness)
     if network.names is not None and not state.exists():
