@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 
+from dpsweep.models.language_model import search_options
 from dpsweep.models.network import Network
 from dpsweep.progress import Progress
 from dpsweep.study.settings import Training
@@ -46,9 +47,7 @@ class Decoding:
     def options(self) -> dict[str, Any]:
         """These are arguments of `generate`."""
         drawn = {"do_sample": True, "temperature": self.temperature, "top_k": self.top_k}
-        return {"max_new_tokens": self.most} | (
-            drawn if self.temperature else {"do_sample": False, "num_beams": self.beams}
-        )
+        return {"max_new_tokens": self.most} | (drawn if self.temperature else search_options(self.beams))
 
 
 def last_prompts(inputs: Inputs, examples: Sequence[int] | np.ndarray) -> list[Prompt]:

@@ -11,6 +11,7 @@ from dpsweep.files import write_json
 from dpsweep.gradients.tape import Tape
 from dpsweep.models.backbones.base import Weights, under
 from dpsweep.models.dropout import Dropout
+from dpsweep.models.language_model import search_options
 from dpsweep.models.network import Network
 from dpsweep.study.settings import Training
 from dpsweep.tasks.batch import Batch
@@ -60,7 +61,7 @@ class NextToken(Network):
         ends = end_ids(self.tokenizer)
         ids = {"eos_token_id": ends, "pad_token_id": ends[0]}
         ids |= dict(zip(("decoder_start_token_id", "forced_bos_token_id"), self.tokenizer.decoder_start, strict=False))
-        search = {"do_sample": False, "num_beams": settings.beams, "max_new_tokens": settings.max_new_tokens}
+        search = search_options(settings.beams) | {"max_new_tokens": settings.max_new_tokens}
         write_json(folder / "generation_config.json", ids | search)
 
 
