@@ -4,15 +4,12 @@ import transformers
 from dpsweep.training.writing import Decoding
 
 END, MOST = 0, 30
+# The chances of the end and of three tokens. The model hesitates, may then well end, and at last repeats itself.
+CHANCES = [[0.001, 0.6, 0.25, 0.149]] * 3 + [[0.35, 0.63, 0.01, 0.01]] * 4 + [[0.001, 0.997, 0.001, 0.001]] * MOST
 
 
 def stuttering(ids, scores):
-    """It hesitates for three tokens, may well end after them, and otherwise repeats itself ever more surely."""
-    step = ids.shape[1]
-    chances = (
-        [0.001, 0.4, 0.3, 0.299] if step <= 3 else [0.4, 0.5, 0.05, 0.05] if step == 4 else [0.02, 0.97, 0.005, 0.005]
-    )
-    return torch.tensor(chances).log().expand_as(scores)
+    return torch.tensor(CHANCES[ids.shape[1] - 1]).log().expand_as(scores)
 
 
 def test_a_repeated_phrase_does_not_win_a_beam_search():
@@ -23,4 +20,4 @@ def test_a_repeated_phrase_does_not_win_a_beam_search():
         return model.generate(torch.tensor([[1]]), logits_processor=[stuttering], **options).shape[1] - 1
 
     assert length(num_beams=4, max_new_tokens=MOST) == MOST
-    assert 3 < length(**Decoding(MOST, beams=4).options) < 8
+    assert length(**Decoding(MOST, beams=4).options) == 7
