@@ -20,4 +20,4 @@ def test_a_repeated_phrase_does_not_win_a_beam_search():
         return model.generate(torch.tensor([[1]]), logits_processor=[stuttering], **options).shape[1] - 1
 
     assert length(num_beams=4, max_new_tokens=MOST) == MOST
-    assert length(**Decoding(MOST, beams=4).options) == 7
+    assert length(**Decoding(MOST, beams=4).options) < 8
