@@ -157,6 +157,7 @@ def test_shipped_studies():
         "banking77-recipes": 144,
         "demo": 11,
         "e2e": 3,
+        "e2e-recipe": 1,
         "ewt": 8,
         "ner-errors": 6,
         "pud": 6,
