@@ -153,7 +153,7 @@ def tatoeba() -> Rows:
 
 
 def _of_panel(name: str) -> pd.DataFrame:
-    return read_csv(MEASURED / f"panel/{name}.csv")
+    return pd.read_csv(MEASURED / f"panel/{name}.csv")
 
 
 def _both_budgets(row: Any) -> str:

@@ -22,7 +22,7 @@ _SHORT_TED = {"pos": ["fr", "it", "pt"], "xnli": ["es", "fr"]}
 
 
 def _corpus(corpus: dict[str, Any], task: str) -> dict[str, Any]:
-    changes = {"ted2020": {"languages": _SHORT_TED[task]}, "wikimatrix": {"name": "ntrex"}}
+    changes: dict[str, Any] = {"ted2020": {"languages": _SHORT_TED[task]}, "wikimatrix": {"name": "ntrex"}}
     return corpus | changes.get(corpus["name"], {})
 
 
