@@ -10,7 +10,7 @@ import transformers
 
 from dpsweep.cli.main import main
 from support.notes import private_study
-from support.studies import POS, run_here, write_study
+from support.studies import POS, dpsweep, run_here, write_study
 
 MECHANISM = "privacy --examples 100000 --batch-size 1000 --steps 1000 --delta 1e-5"
 
@@ -164,6 +164,12 @@ def test_no_printed_epsilon_is_below_what_is_spent(cli, tmp_path, model):
 
 def test_a_misspelt_study_name(cli):
     assert "Did you mean 'demo'?" in cli("run", "dmeo")
+
+
+def test_text_is_printed_under_an_ascii_locale(tmp_path):
+    (tmp_path / "a.csv").write_text("text,label\nZoë is here,a\nSo is Søren,b\n", encoding="utf-8")
+    done = dpsweep(tmp_path, "inspect", "a.csv", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    assert done.returncode == 0 and "Zoë is here" in done.stdout, done.stderr
 
 
 def test_version(cli):

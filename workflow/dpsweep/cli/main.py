@@ -1,6 +1,7 @@
 """The `dpsweep` command. Each command imports what it needs, so that `--help` answers at once."""
 
 import gc
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -226,6 +227,8 @@ app.command()(inspect)
 
 def main() -> None:
     gc.set_threshold(100_000)  # What a command imports and plans all stays, so collecting often only costs time.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII locale could print neither users' text nor an ε.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         app()
     except (UserError, OSError) as error:
