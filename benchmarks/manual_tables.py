@@ -164,7 +164,7 @@ def panel() -> Rows:
     """`last` is the study that init wrote at commit 8862f66, with a head on the last layer alone."""
     tables = [_of_panel(name).set_index("data") for name in ("last", "mixed", "english")]
     yield ["Data", "Last layer alone", "`init`", "`init --language en`", "TF-IDF, no privacy", "Their CPU-seconds"]
-    for name, data in (item for item in PANEL.items() if item[0] in tables[1].index):
+    for name, data in PANEL.items():
         rows, tfidf = [own.loc[name] if name in own.index else None for own in tables], tables[1].loc[name, "tfidf"]
         yield [
             name + " (held out)" * (not data.fitted),

@@ -33,7 +33,7 @@ def _model(model: dict[str, Any]) -> dict[str, Any]:
 
 
 def use_stand_ins(task: dict[str, Any], data_dir: Path) -> None:
-    """docs/evidence/reproduction.md lists them."""
+    """Take four test treebanks, WikiANN for CoNLL-2003, SQuAD's dev set, and stand-ins for corpora and models."""
     if task["data"] == "pud":
         task["languages"] = {"test": ["de", "es", "id", "ko"]}
     elif task["data"] == "conll2003":
