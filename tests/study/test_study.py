@@ -167,13 +167,21 @@ def test_shipped_studies():
         "rust2023-cell": 1,
         "rust2023-mbert": 264,
         "senge2022": 3725,
+        "senge2022-bilstm": 8,
         "senge2022-cpu": 54,
         "senge2022-dropout": 12,
+        "senge2022-imdb": 20,
+        "senge2022-squad": 30,
         "senge2022-strategies": 120,
         "senge2022-tuned": 36,
         "strategy-rates": 11,
         "tatoeba": 1,
+        "tatoeba-mbert": 1,
         "two-strategies": 36,
+        "verdict-batch32": 84,
+        "verdict-tuned": 114,
+        "xnli": 15,
+        "xnli-layer8": 9,
     }
 
 
