@@ -24,6 +24,15 @@ def tell(out: Path):
     print(IMPORTED_BY, os.getpid(), os.environ["COLOUR"], secrets.token_hex())
     print(ASKS_THE_DRIVER, os.environ.get("PYTORCH_NVML_BASED_CUDA_CHECK"))
 
+READ = []
+
+def read(job, root):
+    READ.append(f"{job.name}@{root}@{os.getpid()}")
+    assert job.name != "unreadable"
+
+def tell_read(out: Path):
+    print(IMPORTED_BY, *READ)
+
 def wait(out: Path):
     signal.signal(signal.SIGTERM, lambda *_: 1 / 0)
     print(os.getpid(), flush=True)
@@ -38,8 +47,8 @@ def start(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
     starters = Starters()
 
-    def start(function, name, threads=1):
-        job = Job("stage", name, f"stages:{function}", name)
+    def start(function, name, threads=1, **traits):
+        job = Job("stage", name, f"stages:{function}", name, **traits)
         (tmp_path / name).write_text(json.dumps({"root": "results", "job": vars(job)}))
         line = [*shlex.split(starters.command(threads)), name, "logs/stage/log"]
         return subprocess.Popen(line, cwd=tmp_path, env=os.environ | {"COLOUR": name}, stdout=-1, text=True)
@@ -64,6 +73,12 @@ def test_jobs_share_their_imports_and_nothing_else_and_outlast_the_starter(start
     psutil.Process(int(red[0])).kill()
     alone = told(start("tell", "green"))
     assert alone[0] == alone[1] and alone[2] == "green"
+
+
+def test_a_job_inherits_what_the_starter_has_read_for_earlier_ones_even_if_reading_failed(start):
+    told(start("tell_read", "unreadable", preload="stages:read"))
+    starter, *read = told(start("tell_read", "second", preload="stages:read"))
+    assert read == [f"{name}@results@{starter}" for name in ("unreadable", "second")]
 
 
 def test_signals_reach_the_job_and_its_end_reaches_snakemake(start):

@@ -36,6 +36,8 @@ class Traits:
     origin: str | None = None
     # Its function imports these modules only once it runs.
     imports: tuple[str, ...] = ()
+    # The fork server calls this function with the job and the results folder, to read once what many jobs need.
+    preload: str | None = None
 
 
 @dataclass

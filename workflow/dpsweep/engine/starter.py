@@ -8,6 +8,7 @@ import gc
 import importlib
 import json
 import os
+import pkgutil
 import shlex
 import signal
 import socket
@@ -50,14 +51,16 @@ class Starters:
         return shlex.join([sys.executable, "-I", "-S", str(client), str(address), WORKER])
 
 
-def _import_for(order_file: str) -> None:
+def _load_for(order_file: str) -> None:
     """A failure is left for the job to meet and report."""
     # Some libraries ask for a GPU on import. Asked in the usual way, CUDA starts, and then no fork can use it.
     os.environ[_ASK_THE_DRIVER] = "1"
     with suppress(Exception):
-        job = json.loads(Path(order_file).read_bytes())["job"]
-        for module in (WORKER, job["function"].partition(":")[0], *job["imports"]):
+        job, root = importlib.import_module(WORKER).read_order(Path(order_file))
+        for module in (job.function.partition(":")[0], *job.imports):
             importlib.import_module(module)
+        if job.preload:
+            pkgutil.resolve_name(job.preload)(job, root)
     del os.environ[_ASK_THE_DRIVER]  # A job must learn whether CUDA really starts.
     gc.freeze()  # Else each fork's collector would copy the pages of all these objects.
 
@@ -96,7 +99,7 @@ def serve(listener: socket.socket) -> None:
             os.chdir(request["folder"])
             os.environ.update(request["environment"])
             signal.signal(signal.SIGCHLD, handlers[signal.SIGCHLD])  # An import may run a program.
-            _import_for(request["arguments"][0])
+            _load_for(request["arguments"][0])
             signal.signal(signal.SIGCHLD, signal.SIG_IGN)
             if not os.fork():
                 listener.close()

@@ -71,10 +71,15 @@ def _report(error: Exception, job: Job, log: logging.Logger, log_file: Path) -> 
         print(f"{job.stage} {job.name}: FAILED: {explain(error)}" + ("" if foreseen else f" (see {log_file})"))
 
 
+def read_order(file: Path) -> tuple[Job, Path]:
+    """Give the job and the results folder."""
+    order = read_json(file)
+    return Job(**order["job"]), Path(order["root"])
+
+
 def main(order_file: Path, log_file: Path, started: float) -> int:
     """A job that leaves its note of progress behind was killed."""
-    order = read_json(order_file)
-    job, root = Job(**order["job"]), Path(order["root"])
+    job, root = read_order(order_file)
     progress, failure = job.state(root, "progress"), job.state(root, "failure")
     log = _logger(job, progress, log_file)
     failure.unlink(missing_ok=True)

@@ -21,7 +21,7 @@ from dpsweep.models.backbones.base import Weights
 from dpsweep.models.checkpoints import load_pretrained, load_with_gaps
 from dpsweep.models.preparation import prepare_reader
 from dpsweep.models.reader import READER
-from dpsweep.models.source import ModelSource, look_up
+from dpsweep.models.source import ModelSource, look_up, weights_path
 from dpsweep.tasks.tokenizer import Tokenizer
 
 _SPECIALS = ("[UNK]", "[CLS]", "[SEP]")
@@ -105,7 +105,7 @@ def fetch_model(*, source: ModelSource, cache_dir: Path, out: Path) -> None:
         temporary = Path(scratch) / "weights"
         save_file({name: weight.contiguous() for name, weight in weights.items()}, temporary)
         digest = hash_file(temporary)
-        temporary.replace(cache_dir / "models" / f"{digest}.safetensors")
+        temporary.replace(weights_path(cache_dir, digest))
     description = {"revision": revision, "weights": digest, **ids, "architecture": asdict(shape)}
     write_json(out / "model.json", description)
     if source.reader:

@@ -95,3 +95,7 @@ def look_up(name: str, revision: str | None) -> tuple[Architecture, str | None]:
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise UserError(f"{path} is not valid JSON: {error}. Download the model again.") from None
     return describe(config, name), None if Path(name).is_absolute() else path.parent.name
+
+
+def weights_path(cache_dir: Path, digest: str) -> Path:
+    return cache_dir / "models" / f"{digest}.safetensors"

@@ -18,7 +18,7 @@ from dpsweep.models.contract import Contract
 from dpsweep.models.network import Network
 from dpsweep.models.reader import READER
 from dpsweep.models.readouts import readout_named
-from dpsweep.models.source import ModelSource
+from dpsweep.models.source import ModelSource, weights_path
 from dpsweep.provenance import required
 from dpsweep.study.settings import Training
 from dpsweep.tasks.base import TaskKind
@@ -40,7 +40,7 @@ class Pretrained:
         return read_json(self.folder / "model.json")
 
     def weights_file(self) -> Path:
-        path = self.cache_dir / "models" / f"{self.description['weights']}.safetensors"
+        path = weights_path(self.cache_dir, self.description["weights"])
         if path.exists() and hash_once(path) != path.stem:
             path.unlink(missing_ok=True)
         if not path.exists():  # The cache may be emptied at any time.

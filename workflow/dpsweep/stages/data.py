@@ -9,7 +9,7 @@ from pydantic import validate_call
 from dpsweep.engine.job import Job
 from dpsweep.errors import UserError
 from dpsweep.files import read_json
-from dpsweep.stages.stage import BEFORE_RUNS, Call, Stage
+from dpsweep.stages.stage import BEFORE_RUNS, READS_MODEL, Call, Stage
 from dpsweep.sweep.sources import corpus_content, data_content, model_content
 from dpsweep.sweep.sweep import Scope
 
@@ -59,11 +59,11 @@ def prepare_corpus(scope: Scope) -> Call:
     return Call({}, local, scope.sweep.contents[f"corpora/{setup.name}/{part}"])
 
 
-@_before_runs("tasks.encode:encode")
+@_before_runs("tasks.encode:encode", preload=READS_MODEL)
 def encode(scope: Scope) -> Call:
     return Call({"kind": scope.setup.kind, "windows": scope.setup.windows})
 
 
-@_before_runs("tasks.corpus:encode_corpus")
+@_before_runs("tasks.corpus:encode_corpus", preload=READS_MODEL)
 def encode_corpus(scope: Scope) -> Call:
     return Call({"max_length": scope.setup.settings.training.max_length})

@@ -10,10 +10,12 @@ from typing import Any
 
 from dpsweep.code_digest import PREFIX, code_digest, code_run_by
 from dpsweep.engine.job import Job, Traits, folders_in, plain
-from dpsweep.files import hash_value
+from dpsweep.files import hash_once, hash_value, read_json
+from dpsweep.models.source import weights_path
 from dpsweep.registry import row_reader, task_kind
 from dpsweep.sweep.setup import Setup
 from dpsweep.sweep.sweep import Scope, Sweep
+from dpsweep.tasks.tokenizer import Tokenizer
 
 # Priorities: what runs wait for comes first, and then what decides a cell.
 BEFORE_RUNS, DECIDING = 50, 10
@@ -84,9 +86,19 @@ def all_stages() -> dict[str, Stage]:
     return {name: replace(stage, name=name) for name, stage in found if isinstance(stage, Stage)}
 
 
+def _read_model(job: Job, root: Path) -> None:
+    """A large tokenizer and the check of the weights take longer than a small job's own work. Both are remembered."""
+    Tokenizer(folder := root / job.inputs["model"])
+    if compute := job.local.get("compute"):
+        hash_once(weights_path(Path(compute["cache_dir"]), read_json(folder / "model.json")["weights"]))
+
+
+READS_MODEL = f"{__name__}:_read_model"
+
+
 def on_the_model(function: str, **more: Any) -> Stage:
     """Make a stage whose jobs load the model, on a GPU if there is one."""
-    return Stage(function, memory_mb=8000, threaded=True, gpu=True, **more)
+    return Stage(function, memory_mb=8000, threaded=True, gpu=True, preload=READS_MODEL, **more)
 
 
 def on_device(setup: Setup) -> dict[str, Any]:

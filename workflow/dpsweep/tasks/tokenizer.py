@@ -8,16 +8,22 @@ from typing import Any
 
 import tokenizers
 
-from dpsweep.files import read_json
+from dpsweep.files import once_per_version, read_json
 from dpsweep.models.contract import Contract
+
+
+@once_per_version
+def _read(file: Path) -> tokenizers.Tokenizer:
+    backend = tokenizers.Tokenizer.from_file(str(file))
+    backend.no_padding()
+    backend.no_truncation()
+    backend.encode_special_tokens = True  # "[SEP]" in a user's text is text.
+    return backend
 
 
 class Tokenizer:
     def __init__(self, model: Path) -> None:
-        self._backend = tokenizers.Tokenizer.from_file(str(model / "tokenizer.json"))
-        self._backend.no_padding()
-        self._backend.no_truncation()
-        self._backend.encode_special_tokens = True  # "[SEP]" in a user's text is text.
+        self.backend = _read(model / "tokenizer.json")
         description = read_json(model / "model.json")
         self.unknown_id: int = description["unknown_id"]
         self.end_id: int | None = description.get("end_id")
@@ -26,29 +32,29 @@ class Tokenizer:
         self.decoder_start: list[int] = description.get("decoder_start", [])
         # The `chat_template`, with the special tokens that it may name.
         self.chat: dict[str, str] = description.get("chat", {})
-        self.byte_level = isinstance(self._backend.decoder, tokenizers.decoders.ByteLevel) or isinstance(
-            self._backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel
+        self.byte_level = isinstance(self.backend.decoder, tokenizers.decoders.ByteLevel) or isinstance(
+            self.backend.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel
         )
 
     def subwords(self, texts: Sequence[str]) -> list[tokenizers.Encoding]:
-        return self._backend.encode_batch(list(texts), add_special_tokens=False)
+        return self.backend.encode_batch(list(texts), add_special_tokens=False)
 
     def ids_of(self, text: str) -> list[int]:
         """A unigram tokenizer finds "</s>" among its subwords however it is set, so such a token is cut in two."""
         ids = []
-        for token in self._backend.encode(text, add_special_tokens=False).ids:
-            name = self._backend.id_to_token(token) if token in self.special_ids and token != self.unknown_id else ""
+        for token in self.backend.encode(text, add_special_tokens=False).ids:
+            name = self.backend.id_to_token(token) if token in self.special_ids and token != self.unknown_id else ""
             ids += [part for half in self.subwords([name[:1], name[1:]]) for part in half.ids] if name else [token]
         return ids
 
     @cached_property
     def special_ids(self) -> set[int]:
-        return {number for number, token in self._backend.get_added_tokens_decoder().items() if token.special}
+        return {number for number, token in self.backend.get_added_tokens_decoder().items() if token.special}
 
     @cached_property
     def special_starts(self) -> re.Pattern[str]:
         """It matches the first character of a special token's string."""
-        names = (re.escape(str(self._backend.id_to_token(number))) for number in self.special_ids)
+        names = (re.escape(str(self.backend.id_to_token(number))) for number in self.special_ids)
         return re.compile(f"(?={'|'.join(names) or '(?!)'}).", re.DOTALL)
 
     @cached_property
@@ -57,20 +63,16 @@ class Tokenizer:
         from transformers import PreTrainedTokenizerFast
 
         return PreTrainedTokenizerFast(
-            tokenizer_object=tokenizers.Tokenizer.from_str(self._backend.to_str()), **self.chat
+            tokenizer_object=tokenizers.Tokenizer.from_str(self.backend.to_str()), **self.chat
         )
 
     def text_of(self, ids: Sequence[int]) -> str:
-        return self._backend.decode(list(ids))
+        return self.backend.decode(list(ids))
 
     def word_subwords(self, words: Sequence[str]) -> list[list[int]]:
         """Cut each word as it would be cut after a space, into at least one subword."""
         spaced = [f" {word}" for word in words] if self.byte_level else words
         return [encoding.ids or [self.unknown_id] for encoding in self.subwords(spaced)]
-
-    @property
-    def backend(self) -> tokenizers.Tokenizer:
-        return self._backend
 
     @cached_property
     def prefix(self) -> list[int]:
@@ -83,11 +85,11 @@ class Tokenizer:
 
     @cached_property
     def single(self) -> "Frame":
-        return Frame(self._backend.encode("a"), self.unknown_id)
+        return Frame(self.backend.encode("a"), self.unknown_id)
 
     @cached_property
     def pair(self) -> "Frame":
-        return Frame(self._backend.encode("a", "a"), self.unknown_id)
+        return Frame(self.backend.encode("a", "a"), self.unknown_id)
 
 
 class Frame:
