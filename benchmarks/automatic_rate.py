@@ -2,29 +2,16 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import yaml
 
-from dpsweep.engine.execute import execute
-from dpsweep.planning.graph import Graph
 from dpsweep.report.formats import read_csv
-from dpsweep.study.load import find_study, load_study
+from dpsweep.study.load import find_study
+from workload import graph_of, run_stages, tables_of
 
 _ENGLISH = {"name": "sentence-transformers/all-MiniLM-L6-v2", "label": "English"}
-
-
-def run(study: dict[str, Any], data_dir: Path | None, stages: tuple[str, ...] = ()) -> Graph:
-    """In this process, since most of these jobs take less time than importing torch."""
-    file = Path(f"{study['name']}.yaml")
-    file.write_text(yaml.safe_dump(study), encoding="utf-8")
-    graph = Graph(*load_study(file, {"data_dir": data_dir.resolve()} if data_dir else {}))
-    for job in graph.jobs.values():
-        if job.stage in stages or not (stages or job.stage in ("plot", "report")):
-            execute(job, graph.root)
-    return graph
 
 
 def write_skewed(examples: pd.DataFrame, path: Path) -> None:
@@ -52,7 +39,8 @@ def main() -> None:
     data_dir = parser.parse_args().data_dir
     study = yaml.safe_load(find_study("banking77").read_bytes()) | {"name": "automatic-rate", "references": False}
     study["training"]["evaluate_every"] = 1000
-    graph = run(study, data_dir, ("prepare",))
+    graph = graph_of(study, data_dir)
+    run_stages(graph, graph.root, ("prepare",))
     write_skewed(pd.read_parquet(graph.root / "data/banking77/train/examples.parquet"), Path("skewed.csv"))
     imdb = {"name": "imdb", "data": "imdb", "models": [_ENGLISH], "training": {"max_length": 128}}
     study["tasks"] = [
@@ -61,7 +49,7 @@ def main() -> None:
         imdb | {"learning_rates": ["auto", 0.06, 0.12, 0.25, 0.5, 1, 2, 4]},
     ]
     study["learning_rates"] = ["auto", 0.25, 0.5, 1, 2, 4, 8, 16]
-    print(comparison(run(study, data_dir).root / "tables").round(2).to_string(index=False))
+    print(comparison(tables_of(study, data_dir)).round(2).to_string(index=False))
 
 
 if __name__ == "__main__":

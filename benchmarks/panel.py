@@ -18,11 +18,9 @@ import pandas as pd
 import yaml
 
 from dpsweep.data.first_study import write_study
-from dpsweep.engine.execute import execute
-from dpsweep.planning.graph import Graph
 from dpsweep.report.formats import read_csv
-from dpsweep.study.load import load_study
 from panel_data import PANEL
+from workload import tables_of
 
 SMALL_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 _SCORES = ("entity_f1", "micro_f1", "macro_f1", "token_f1")  # A data set is judged by the first that it has.
@@ -40,17 +38,6 @@ def first_study(name: str, data: Path, **options: Any) -> dict[str, Any]:
     }
     compute = {"threads": 1, "ledger_dir": "ledger", "cache_dir": "cache"}
     return study | {"epsilons": [1, 8], "seeds": [1, 2], "compute": compute}
-
-
-def run(study: dict[str, Any]) -> Path:
-    """Carry out the study's jobs one by one in this process, up to its tables, and return their folder."""
-    file = Path(f"{study['name']}.yaml")
-    file.write_text(yaml.safe_dump(study), encoding="utf-8")
-    graph = Graph(*load_study(file))
-    for job in graph.jobs.values():
-        if job.stage not in ("plot", "report"):
-            execute(job, graph.root)
-    return graph.root / "tables"
 
 
 def summary(tables: Path, task: str | None = None) -> dict[str, Any]:
@@ -97,7 +84,9 @@ def main() -> None:
         options = {"language": arguments.language and PANEL[name].language, "model": arguments.model}
         study = first_study(name, arguments.data, **{key: value for key, value in options.items() if value})
         started = time.process_time()
-        row = {"data": name, "fitted": PANEL[name].fitted, "model": study["models"][0]["name"]} | summary(run(study))
+        row = {"data": name, "fitted": PANEL[name].fitted, "model": study["models"][0]["name"]} | summary(
+            tables_of(study)
+        )
         add_row(arguments.table, row | {"cpu_seconds": round(time.process_time() - started)})
 
 

@@ -6,7 +6,8 @@ Each run has secret noise and a batch of 64. Its row is added to the table as it
 from itertools import product
 
 from dpsweep.study.automatic import adam_rate
-from panel import SMALL_ENGLISH, add_row, arguments_of, first_study, in_turn, run, summary
+from panel import SMALL_ENGLISH, add_row, arguments_of, first_study, in_turn, summary
+from workload import tables_of
 
 
 def main() -> None:
@@ -21,7 +22,7 @@ def main() -> None:
         study["training"] |= {"batch_size": 64, "steps": arguments.steps, "evaluate_every": arguments.steps}
         for strategy, multiple in product(arguments.strategies, arguments.multiples):
             rate = float(f"{multiple * adam_rate(strategy, arguments.steps, private=True):.2g}")
-            found = summary(run(study | {"strategies": [strategy], "learning_rates": [rate]}))
+            found = summary(tables_of(study | {"strategies": [strategy], "learning_rates": [rate]}))
             row = {"data": name, "strategy": strategy, "steps": arguments.steps, "rate": rate}
             add_row(arguments.table, row | {"score": found["epsilon 8"]})
 

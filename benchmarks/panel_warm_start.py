@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from panel import SMALL_ENGLISH, add_row, arguments_of, first_study, in_turn, run, summary
+from panel import SMALL_ENGLISH, add_row, arguments_of, first_study, in_turn, summary
 from panel_data import PANEL
+from workload import tables_of
 
 
 def _drop_shared_texts(private: str, public: str) -> None:
@@ -29,11 +30,11 @@ def main() -> None:
         for split in ("train", "validation", "test"):
             public["data"][split] = f"public/{split}.jsonl"
             _drop_shared_texts(f"{split}.jsonl", "public/train.jsonl")
-        add_row(arguments.table, {"data": name, "start": "pretrained"} | summary(run(study)))
+        add_row(arguments.table, {"data": name, "start": "pretrained"} | summary(tables_of(study)))
         public |= {"strategies": ["full"], "epsilons": ["inf"], "seeds": [1]}
         public["training"] = {"batch_size": 64, "steps": 150, "evaluate_every": 150}
         study["tasks"] = [public, study["tasks"][0] | {"warm_start": public["name"]}]
-        add_row(arguments.table, {"data": name, "start": arguments.public} | summary(run(study), name))
+        add_row(arguments.table, {"data": name, "start": arguments.public} | summary(tables_of(study), name))
 
 
 if __name__ == "__main__":

@@ -11,11 +11,10 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from dpsweep.engine.execute import execute
-from dpsweep.planning.graph import Graph
 from dpsweep.report.formats import read_csv
-from dpsweep.study.load import find_study, load_study
+from dpsweep.study.load import find_study
 from panel import SMALL_ENGLISH, add_row
+from workload import graph_of, run_stages
 
 _STUDIES = ("rust2023", "rust2023-mbert", "senge2022")
 _SHORT_TED = {"pos": ["fr", "it", "pt"], "xnli": ["es", "fr"]}
@@ -52,11 +51,8 @@ def smoke(name: str, data_dir: Path, stand_ins: bool) -> pd.DataFrame:
     study = yaml.safe_load(find_study(name).read_bytes())
     for task in study["tasks"] if stand_ins else ():
         use_stand_ins(task, data_dir)
-    (file := Path(f"{name}.yaml")).write_text(yaml.safe_dump(study), encoding="utf-8")
-    graph = Graph(*load_study(file, {"data_dir": data_dir}), smoke=True)
-    for job in graph.jobs.values():
-        print(job.folder, flush=True)
-        execute(job, graph.root)
+    graph = graph_of(study, data_dir, smoke=True)
+    run_stages(graph, graph.root, graph.rules)
     runs = read_csv(graph.root / "tables/runs.csv")
     assert (runs["status"] == "done").all() and not runs["untested"].any()
     stages = " ".join(sorted({job.stage for job in graph.jobs.values()}))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 
 from dpsweep.engine.execute import execute
 from dpsweep.files import read_json
@@ -42,21 +43,31 @@ def show(result: dict[str, Any], as_json: bool) -> None:
             print(f"{f'{key} {part}':48}{f'{figure:.4g}' if isinstance(figure, float) else figure}")
 
 
+def graph_of(study: dict[str, Any], data_dir: Path | None = None, folder: Path = Path(), smoke: bool = False) -> Graph:
+    folder.mkdir(parents=True, exist_ok=True)
+    (file := folder / f"{study['name']}.yaml").write_text(yaml.safe_dump(study), encoding="utf-8")
+    return Graph(*load_study(file, {"data_dir": data_dir.resolve()} if data_dir else {}), smoke=smoke)
+
+
 def run_stages(graph: Graph, root: Path, stages: Iterable[str]) -> None:
+    """In this process, since most of the benchmarks' jobs take less time than importing torch."""
     for job in graph.jobs.values():
         if job.stage in stages:
             execute(job, root)
+
+
+def tables_of(study: dict[str, Any], data_dir: Path | None = None) -> Path:
+    """Run a study up to its tables, and return their folder."""
+    graph = graph_of(study, data_dir)
+    run_stages(graph, graph.root, graph.rules.keys() - {"plot", "report"})
+    return graph.root / "tables"
 
 
 def prepared_study(root: Path, arguments: argparse.Namespace, task: dict[str, Any], **settings: Any) -> Graph:
     """A study of one task and the model of `arguments`, fetched and encoded under `root`. It has no test data."""
     study: dict[str, Any] = {"name": "benchmark", "tasks": [{"name": "task", **task}], "models": [arguments.model]}
     study |= {"strategies": ["full"], "epsilons": [8], "learning_rates": [1e-4]} | settings
-    if arguments.data_dir:
-        study["data_dir"] = str(arguments.data_dir.resolve())
-    root.mkdir(parents=True, exist_ok=True)
-    (root / "study.yaml").write_text(json.dumps(study))
-    graph = Graph(*load_study(root / "study.yaml"))
+    graph = graph_of(study, arguments.data_dir, root)
     graph.jobs = {folder: job for folder, job in graph.jobs.items() if not folder.endswith("/test")}
     run_stages(graph, root, ("prepare", "fetch", "encode"))
     return graph

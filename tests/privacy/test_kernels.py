@@ -16,7 +16,7 @@ from dpsweep.gradients import segments
 from dpsweep.gradients.segments import Segments, to_device
 from dpsweep.gradients.terms import Outer
 from dpsweep.models.dropout import CipherDropout, HostDropout, training_dropout
-from dpsweep.privacy import noise
+from dpsweep.privacy import gaussians, noise
 from dpsweep.randomness import ChaChaRandomness
 from dpsweep.training import kernel_check
 from dpsweep.training.gradient import Gradients
@@ -69,7 +69,8 @@ def test_the_kernels_words_are_those_of_cryptography(draw, block):
 @pytest.mark.parametrize("kernel", [True, False])
 def test_noise_is_the_normal_quantile_of_each_word_across_draws_and_shards(monkeypatch, kernel):
     monkeypatch.setattr(noise, "_SHARD", 2048)
-    monkeypatch.setattr(noise, "_DRAW", 1024)
+    for module in (noise, gaussians):
+        monkeypatch.setattr(module, "DRAW", 1024)
     monkeypatch.setattr(noise, "has_kernels", lambda _: kernel)
     room = torch.full((3600,), torch.nan, dtype=torch.float64, device=DEVICE)
     noise.fill_with_noise(room[:3500], 0.3, KEY, step=7)
@@ -86,7 +87,7 @@ def test_the_kernels_noise_reaches_eight_deviations():
     while abs(word * factor) >= 1:
         factor = np.nextafter(factor, 0)
     keys, factors = (to_device(array, DEVICE) for array in (KEY.keys("noise", 1, [0]), np.array([factor, 2**0.5])))
-    cipher.fill_with_quantiles(out, keys, factors, noise._SHARD, noise._DRAW)
+    cipher.fill_with_quantiles(out, keys, factors, noise._SHARD, noise.DRAW)
     assert abs(float(out)) == pytest.approx(-special.ndtri((1 - abs(word * factor)) / 2), rel=1e-6)
     assert abs(float(out)) > 8.1
 

@@ -114,14 +114,6 @@ def test_a_secret_stream_is_aes_of_a_counter_however_it_is_drawn():
     np.testing.assert_array_equal(np.concatenate([bits(3), bits(0), bits(2 * blocks - 3)]), expected)
 
 
-def test_secret_noise_is_scipys_normal_quantile_out_to_eight_deviations(monkeypatch):
-    words = np.array([-(2**63), 2**63 - 1, 0, *(2**63 - 2**power for power in range(24, 63))])
-    monkeypatch.setattr(SecretRandomness, "bits", lambda *_: lambda count: words.view(np.uint64))
-    found = drawn(len(words), Randomness.secret())
-    np.testing.assert_allclose(found[2:], stats.norm.isf([(2**63 - word) / 2**64 for word in words[2:].tolist()]), 1e-5)
-    assert -found[0] == found[1] > 8.29
-
-
 def test_seeded_streams_stay_as_they_were():
     """Kept results rest on them."""
     np.testing.assert_array_equal(SEEDED.uniform(99, "sampling", 1), SEEDED.generator("sampling", 1).random(99))

@@ -8,8 +8,8 @@ import pytest
 
 from dpsweep.report.answer import answer, headline
 from dpsweep.report.formats import write_csv
-from dpsweep.report.notes import quality_notes
-from dpsweep.report.results import Results
+from dpsweep.report.notes import Notes, quality_notes
+from dpsweep.report.results import CELL, Results
 from dpsweep.report.tables.cost import cost_table, worst_off_table
 from dpsweep.report.tables.tradeoffs import tradeoffs
 from dpsweep.report.tables.write import write_tables
@@ -38,6 +38,19 @@ def test_a_good_study_gets_its_references_and_no_warning(tmp_path):
     assert notes(tmp_path) == []
     words = answer(Results(tmp_path), "pos").context
     assert all(part in words for part in ("no privacy scores 80.0%", "(ε=0) scores 50.0%", "answer scores 40.0%"))
+
+
+def test_a_note_that_many_files_share_is_said_once(tmp_path):
+    said = [f"dev-{language}.tsv has no checksum." for language in ("de", "es", "fr")] + [
+        "dev-de.tsv is cut.",
+        "1.5 is odd.",
+    ]
+    rows = pd.DataFrame({"task": "pos", "note": said}).reindex(columns=[*CELL, "note"])
+    write_csv(rows, write_study(tmp_path) / "notes.csv")
+    assert Notes(Results(tmp_path)).general("pos") == [
+        "dev-de.tsv has no checksum. The same holds for dev-es.tsv, dev-fr.tsv.",
+        *said[3:],
+    ]
 
 
 def test_a_model_near_chance_is_never_unbeaten_and_a_weak_reference_is_named(tmp_path):

@@ -129,6 +129,12 @@ def test_to_predict_only_a_final_reply_is_held_back(tmp_path):
     assert read.gold == ["d", None]
 
 
+def test_a_first_turn_without_content_is_read_as_one_with_an_empty_text(tmp_path):
+    rows = [{"messages": [{"role": "system"} | more, *turns("a", "b")]} for more in ({}, {"content": ""})]
+    first, second = read_checked(write_rows(tmp_path / "a.jsonl", rows), None, {}).examples
+    assert first.inputs == second.inputs and first.gold == second.gold
+
+
 def test_the_template_frames_the_turns_and_only_replies_are_learnt(tmp_path, chat):
     said = turns("Hi", "Yes?", "Help", "Done", system="Be kind.")
     (one,) = encoded(tmp_path, chat, {"messages": said})

@@ -71,8 +71,8 @@ def mean_plan(records, noise):
 @pytest.mark.parametrize("row", [[30.0, -40.0], [0.3, 0.4], [math.nan, 1.0], [math.inf, 0.0]])
 def test_a_record_moves_the_sum_behind_the_mean_by_at_most_one(row):
     others, plan = torch.full((9, 2), 0.5), mean_plan(10, 1e-9)
-    with_it = noisy_mean(torch.cat([others, torch.tensor([row])]), *plan, Randomness.seeded(0))
-    moved = 10 * (with_it - noisy_mean(others, *plan, Randomness.seeded(0)))
+    with_it = noisy_mean([others, torch.tensor([row])], *plan, Randomness.seeded(0))
+    moved = 10 * (with_it - noisy_mean([others], *plan, Randomness.seeded(0)))
     expected = np.array(row) / max(np.hypot(*row), 1) if np.isfinite(row).all() else [0, 0]
     np.testing.assert_allclose(moved, expected, atol=1e-5)
 
@@ -80,10 +80,10 @@ def test_a_record_moves_the_sum_behind_the_mean_by_at_most_one(row):
 def test_the_mean_has_the_planned_noise_and_shrinks_when_noise_outweighs_it():
     vectors = torch.zeros(4000, 2000)
     vectors[:, 0] = 1
-    mean = noisy_mean(vectors, *mean_plan(4000, 3.0), Randomness.seeded(0))
+    mean = noisy_mean(vectors.split(999), *mean_plan(4000, 3.0), Randomness.seeded(0))
     assert (4000 * mean[1:]).std() == pytest.approx(3.0, rel=0.05) and mean[0] == pytest.approx(1, abs=0.01)
-    assert not torch.equal(mean, noisy_mean(vectors, *mean_plan(4000, 3.0), Randomness.seeded(1)))
-    drowned = noisy_mean(vectors[:20], *mean_plan(20, 3.0), Randomness.seeded(0))
+    assert not torch.equal(mean, noisy_mean(vectors.split(999), *mean_plan(4000, 3.0), Randomness.seeded(1)))
+    drowned = noisy_mean([vectors[:20]], *mean_plan(20, 3.0), Randomness.seeded(0))
     assert (drowned - vectors[0]).norm() < 1.2 < 3.0 * 2000**0.5 / 20
 
 
@@ -99,7 +99,8 @@ def test_each_record_counts_once_in_the_mean_and_centring_keeps_the_logits(reado
         else:
             vectors.append(states[batch.target_positions].mean(0) / network.scaling.typical_length)
     expected = torch.stack([torch.stack(vectors)[rows].mean(0) for rows in ([0, 2, 4], [1, 5], [3])])
-    torch.testing.assert_close(record_means(network, feed, made.records), expected)
+    torch.testing.assert_close(record_means(network, feed, made.records, np.arange(3)), expected)
+    torch.testing.assert_close(record_means(network, feed, made.records, np.array([1, 2])), expected[1:])
     network.names.strength.data.zero_()
     before = made.logits()
     centre(network, feed, made.records, None, Randomness.seeded(0))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from dpsweep.cli.arguments import open_study
 from dpsweep.cli.output import print_table
+from dpsweep.data.notes import without_repeats
 from dpsweep.errors import UserError
 from dpsweep.planning.estimates import gigabytes
 from dpsweep.planning.preflight import Planned, Preflight
@@ -66,7 +67,7 @@ def show_plan(name: str, data_dir: Path | None, trial: bool, retrain: bool = Fal
     if refusal := estimates.over_free_space():  # A plan is often made on another machine than the runs.
         preflight.note(f"`dpsweep run` would be refused on this disk. {refusal}")
     if preflight.remarks:
-        print("\nNotes", *preflight.remarks, sep="\n  ")
+        print("\nNotes", *without_repeats(preflight.remarks), sep="\n  ")
 
 
 def show_status(name: str, data_dir: Path | None) -> None:

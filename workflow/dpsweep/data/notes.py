@@ -1,5 +1,6 @@
 """What the owner is told about prepared data. Notes give counts only, since they reach the report."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 from dpsweep.data.example_types import Example, input_key
 from dpsweep.files import read_json
 
+_ON_A_FILE = re.compile(r"^[^\s:]+\.[a-z]+(?= )")
 NOTES = "notes.json"
 """It is no part of a result's digest, so that a note's wording does not decide whether runs are up to date."""
 
@@ -17,6 +19,17 @@ def read_notes(folder: Path) -> list[str]:
     """The notes on a prepared split or corpus. Versions before 0.3 kept them in the summary."""
     stored = folder / NOTES
     return list(read_json(stored) if stored.exists() else read_json(folder / "summary.json").get("notes", []))
+
+
+def without_repeats(notes: Iterable[str]) -> list[str]:
+    """Say each note once, also where it differs only in the name of the file that it starts with."""
+    alike: dict[str, list[str]] = {}
+    for note in dict.fromkeys(notes):
+        alike.setdefault(_ON_A_FILE.sub("", note), []).append(note)
+    return [
+        first + f" The same holds for {', '.join(note.split()[0] for note in others)}." * bool(others)
+        for first, *others in alike.values()
+    ]
 
 
 def group_sizes(examples: list[Example]) -> list[int]:

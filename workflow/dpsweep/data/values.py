@@ -19,7 +19,7 @@ _PRINTED = re.compile(r"""\[(?! [^,'"]* \]\Z).*\]|\{.*\}|(c?\(['"]|array\(\[).*\
 _ITEM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\d.\]})]|True|False)(\s+(?=[-'"\d\[{.]|True|False))?""")
 _TURNS = re.compile(
     r"""\s*(array\(|\{['"]\w+['"]: ?)?\[\s*\{(?=[^{]*?['"](role|from|speaker|sender)['"]\s*:)"""
-    r"""(?=[^{]*?['"](content|value|text|message|utterance|parts)['"]\s*:)"""
+    r"""(?=[^{]*?['"]((content|value|text|message|utterance|parts)['"]\s*:|role['"]\s*:\s*['"](system|user|assistant)['"]))"""
 )
 ONLY_TO_GENERATE = "To learn the replies, give --kind generation. For any other task, save plain texts."
 _YES = {"1", "true", "yes", "y", "t", "x", "checked", "selected", "✓", "✔", "ja", "oui", "sí", "si", "sim"}

@@ -65,9 +65,9 @@ class Mixed(Network):
         if made is None:
             blocks = self.scaling.blocks(self.features(batch, tape, Dropout()))
             made = blocks, None if self.names is None else self.names.likeness(blocks[0])
-        if fixed := batch.features is not None and torch.is_grad_enabled():
-            batch.for_head = made
-        blocks, likeness = made
+        if batch.features is not None and torch.is_grad_enabled():
+            batch.for_head, batch.features = made, None
+        (blocks, likeness), fixed = made, batch.for_head is not None
         ones, rows = blocks[0].new_ones(len(blocks[0]), 1), {"per_input": self.per_input}
         amplitudes = self._amplitudes(tape.scaled(self.gates, ones.expand(-1, len(blocks)), **rows))
         logits = tape.scaled(self.head.bias, ones.expand(-1, self.head.out_features), **rows)

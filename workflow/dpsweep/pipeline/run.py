@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from dpsweep.data.notes import without_repeats
 from dpsweep.engine.execute import lock_results
 from dpsweep.engine.job import STATE
 from dpsweep.engine.reasons import CODE_CHANGED, Reasons
@@ -86,7 +87,7 @@ def _check(graph: Graph, pending: dict[str, str]) -> Preflight:
         usable_folder(graph.study.compute.ledger_dir.parent, "HOME or DPSWEEP_LEDGER_DIR")
     preflight = Preflight(graph, pending, rehearse=False)
     preflight.run()
-    for line in (*preflight.totals, *(f"Note: {remark}" for remark in preflight.remarks)):
+    for line in (*preflight.totals, *(f"Note: {remark}" for remark in without_repeats(preflight.remarks))):
         print(line)
     if refusal := preflight.estimates.over_quota() or preflight.estimates.over_free_space():
         raise UserError(refusal)

@@ -8,26 +8,13 @@ import torch
 from torch import Tensor
 
 from dpsweep.gradients.segments import has_kernels, to_device
-from dpsweep.randomness import Bits, ChaChaRandomness, Randomness, SecretRandomness
+from dpsweep.privacy.gaussians import BELOW_ONE, DRAW, fill_by_quantile, fill_by_ziggurat
+from dpsweep.randomness import ChaChaRandomness, Randomness, SecretRandomness
 
 # Each shard has its own stream, so the noise is the same on any number of threads.
 _SHARD = 2**22
-_DRAW = 2**16  # So many words fit a CPU's cache. ChaCha's noise depends on this number.
-_BELOW_ONE = (1 - 2.0**-53) / 2**63  # Takes every signed word into (-1, 1), where the quantile is finite.
 _TWISTER_WORDS = 624
 _TWISTER_OFFSET = 3  # The seed and three counters come before the twister's words in torch's state.
-
-
-def _fill_from_bits(shard: Tensor, deviation: float, bits: Bits) -> None:
-    """Take the normal quantile of a 64-bit word, in float64.
-
-    That reaches 8.29 deviations, where float32 ends at 5.4.
-    """
-    parts = shard.split(_DRAW)
-    room = torch.empty(len(parts[0]), dtype=torch.float64)
-    for part in parts:
-        uniform = room[: len(part)].copy_(torch.from_numpy(bits(len(part)).view(np.int64))).mul_(_BELOW_ONE)
-        part.copy_(uniform.erfinv_().mul_(math.sqrt(2) * deviation))
 
 
 def _generator(device: torch.device, randomness: Randomness, *stream: str | int) -> torch.Generator:
@@ -57,14 +44,16 @@ def fill_with_noise(buffer: Tensor, deviation: float, randomness: Randomness, st
         from dpsweep.privacy.cipher import fill_with_quantiles
 
         keys = to_device(randomness.keys("noise", step, range(len(shards))), buffer.device)
-        factors = to_device(np.array([_BELOW_ONE, math.sqrt(2) * deviation]), buffer.device)
-        fill_with_quantiles(buffer, keys, factors, _SHARD, _DRAW)
+        factors = to_device(np.array([BELOW_ONE, math.sqrt(2) * deviation]), buffer.device)
+        fill_with_quantiles(buffer, keys, factors, _SHARD, DRAW)
         return
 
     def fill(index: int) -> None:
         stream = ("noise", step, index)
         if isinstance(randomness, SecretRandomness):
-            _fill_from_bits(shards[index], deviation, randomness.bits(*stream))
+            # The ziggurat is quicker on a CPU, but ChaCha must give what it gives on a GPU.
+            method = fill_by_quantile if isinstance(randomness, ChaChaRandomness) else fill_by_ziggurat
+            method(shards[index], deviation, randomness.bits(*stream))
         else:
             shards[index].normal_(0.0, deviation, generator=_generator(buffer.device, randomness, *stream))
 

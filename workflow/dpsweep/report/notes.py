@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dpsweep.data.notes import without_repeats
 from dpsweep.metrics.audit import contradicts, stronger
 from dpsweep.registry import metric_of
 from dpsweep.report.labels import budget_label, metric_style, rate_label, setup_label
@@ -173,8 +174,8 @@ class Notes:
         """List the warnings about the whole study or the whole of one of these tasks."""
         notes = (
             f"{scope['task']}: {note}" if scope and len(tasks) > 1 else note
-            for scope, note in self._notes
-            if not scope or any(scope == {"task": task} for task in tasks)
+            for scope in ({}, *({"task": task} for task in tasks))
+            for note in without_repeats(note for own, note in self._notes if own == scope)
         )
         return list(dict.fromkeys(notes))
 

@@ -18,7 +18,7 @@ from dpsweep.tasks.inputs import Input, Inputs, bounds_of, gather_ranges
 class Batch:
     """`features`, when present, is the output of the frozen layers and stands in for the tokens.
 
-    `for_head` keeps what a network made of them, if that is the same at every step.
+    `for_head` takes their place with what a network made of them, if that is the same at every step.
     """
 
     indices: np.ndarray

@@ -4,6 +4,7 @@ Text can be recovered from it, so the files are owner-only and live in the cache
 """
 
 import logging
+import mmap
 import shutil
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -57,7 +58,7 @@ class Feed:
                 _log.info(f"no room for {size / 1e9:.2g} GB in {path.parent}: frozen layers are recomputed")
                 return cls(inputs, runtime)
             fill_together(path, inputs.lengths, bounds, partial(_frozen_rows, inputs, network, runtime))
-        return cls(inputs, runtime, np.memmap(path, np.float32, "r").reshape(-1, width), bounds)
+        return cls(inputs, runtime, np.memmap(path, np.float32, "r", shape=(int(bounds[-1]), width)), bounds)
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -69,6 +70,8 @@ class Feed:
         if self.features is not None and self.feature_bounds is not None:
             rows = np.asarray(self.features[gather_ranges(self.feature_bounds, indices)])
             batch.features = to_device(rows, self.runtime.device)
+            if isinstance(self.features.base, mmap.mmap):  # Pages that stay mapped would count as the job's memory.
+                self.features.base.madvise(mmap.MADV_DONTNEED)
         return batch
 
 

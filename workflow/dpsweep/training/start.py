@@ -1,6 +1,7 @@
 """What is set before the first step: the centre of the features, and the embedded label names."""
 
 import re
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,23 +14,24 @@ from dpsweep.privacy.plan import PrivacyPlan
 from dpsweep.randomness import Randomness
 from dpsweep.tasks.batch import input_batches
 from dpsweep.tasks.corpus import sentence_inputs
-from dpsweep.tasks.inputs import Records
+from dpsweep.tasks.inputs import Records, gather_ranges
 from dpsweep.tasks.tokenizer import Tokenizer
 from dpsweep.training.device import Runtime
 from dpsweep.training.features import Feed
 
 _BETWEEN_WORDS = re.compile(r"[_\-./:]+|(?<=[a-z])(?=[A-Z])")
 _LONGEST_NAME = 32
+_RECORDS_AT_ONCE = 1024
 
 
 @torch.no_grad()
-def record_means(network: Network, feed: Feed, records: Records) -> Tensor:
-    """Average each record's unit features with the weights of its loss, to [records, size]."""
+def record_means(network: Network, feed: Feed, records: Records, chosen: np.ndarray) -> Tensor:
+    """Average the unit features of each `chosen` record with the weights of its loss, to [chosen, size]."""
     assert network.scaling is not None
-    owners = np.empty(len(feed.inputs), dtype=np.int64)
-    owners[records.members] = np.repeat(np.arange(len(records)), np.diff(records.bounds))
-    means = network.scaling.centre.new_zeros(len(records), len(network.scaling.centre))
-    for indices in input_batches(np.arange(len(feed.inputs)), feed.rows, feed.runtime.tokens):
+    members, owners = records.members[gather_ranges(records.bounds, chosen)], np.empty(len(feed.inputs), dtype=np.int64)
+    owners[members] = np.repeat(np.arange(len(chosen)), np.diff(records.bounds)[chosen])
+    means = network.scaling.centre.new_zeros(len(chosen), len(network.scaling.centre))
+    for indices in input_batches(members, feed.rows, feed.runtime.tokens):
         batch = feed.batch(indices, records.example_shares)
         with feed.runtime.autocast():
             features, inputs = network.labelled_features(batch)
@@ -42,9 +44,10 @@ def record_means(network: Network, feed: Feed, records: Records) -> Tensor:
 def centre(network: Network, feed: Feed, records: Records, plan: PrivacyPlan | None, randomness: Randomness) -> None:
     """Centre on the noisy mean, or without privacy on the exact one. The network's logits stay as they are."""
     assert network.scaling is not None
-    means, head = feed.runtime.within_memory(lambda: record_means(network, feed, records)), network.plain_head()
+    parts, head = np.array_split(np.arange(len(records)), len(records) // _RECORDS_AT_ONCE + 1), network.plain_head()
+    means = (feed.runtime.within_memory(partial(record_means, network, feed, records, part)) for part in parts)
     if plan is None:
-        network.scaling.centre_on(means.mean(0))
+        network.scaling.centre_on(torch.stack([part.sum(0) for part in means]).sum(0) / len(records))
     elif mechanism := plan.named(MEAN):
         network.scaling.centre_on(noisy_mean(means, plan.records, mechanism, randomness, network.scaling.sizes))
     network.set_plain_head(head)

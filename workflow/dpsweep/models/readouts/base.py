@@ -64,5 +64,5 @@ class LinearReadout(Network):
         x = dropout.rows(x, rate, self.per_input)
         made = x, None if self.names is None else self.names.likeness(x)
         if batch.features is not None and torch.is_grad_enabled() and not (x.requires_grad or rate):
-            batch.for_head = made
+            batch.for_head, batch.features = made, None
         return made

@@ -1,6 +1,7 @@
 """The noisy mean that features are centred on."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from dpsweep.privacy.mechanisms.base import Mechanism
 from dpsweep.randomness import Randomness
@@ -17,9 +18,13 @@ def mean_mechanism(noise_multiplier: float) -> Mechanism:
 
 
 def noisy_mean(
-    vectors: "Tensor", records: int, mechanism: Mechanism, randomness: Randomness, blocks: list[int] | None = None
+    parts: Iterable["Tensor"],
+    records: int,
+    mechanism: Mechanism,
+    randomness: Randomness,
+    blocks: list[int] | None = None,
 ) -> "Tensor":
-    """The mean of `vectors`, which holds one row for each record. `records` is the plan's number of them.
+    """Give the mean of `parts`, which hold one row for each record. `records` is the plan's number of them.
 
     Each of the `blocks` of columns, given by their sizes, is shrunk by itself.
 
@@ -30,10 +35,12 @@ def noisy_mean(
     from dpsweep.privacy.clipping import clip_factors  # Planning must not wait for torch.
     from dpsweep.privacy.noise import fill_with_noise
 
+    total: Any = 0
+    for vectors in parts:
+        total += clip_factors(vectors.double().norm(dim=1), 1.0) @ vectors.nan_to_num(0.0, 0.0, 0.0).double()
     noise = vectors.new_empty(vectors.shape[1])
     fill_with_noise(noise, mechanism.deviation, randomness, step=0)
-    factors = clip_factors(vectors.double().norm(dim=1), 1.0)
-    mean = (factors @ vectors.nan_to_num(0.0, 0.0, 0.0).double() + noise) / records
+    mean: Tensor = (total + noise) / records
     # With few records the noise outweighs the mean, and centring on it would do harm (James and Stein 1961).
     for block in mean.split(blocks or len(mean)):
         block *= (1 - len(block) * (mechanism.deviation / records) ** 2 / block.square().sum()).clamp(min=0)
