@@ -1,9 +1,11 @@
 """Mean pooling, scaling, the noisy mean, the label names and the automatic settings, against plain computations."""
 
 import math
+import sys
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import torch
 import torch.nn.functional as F
@@ -27,6 +29,7 @@ from dpsweep.study.automatic import for_records, for_strategy
 from dpsweep.study.grid import Budget
 from dpsweep.study.load import load_study
 from dpsweep.study.settings import Privacy, StatedTraining, Training
+from dpsweep.training import start
 from dpsweep.training.calibrate import seeded_guarantee
 from dpsweep.training.rates import automatic_rate
 from dpsweep.training.resume import History, restore_state, save_state
@@ -85,6 +88,32 @@ def test_the_mean_has_the_planned_noise_and_shrinks_when_noise_outweighs_it():
     assert not torch.equal(mean, noisy_mean(vectors.split(999), *mean_plan(4000, 3.0), Randomness.seeded(1)))
     drowned = noisy_mean([vectors[:20]], *mean_plan(20, 3.0), Randomness.seeded(0))
     assert (drowned - vectors[0]).norm() < 1.2 < 3.0 * 2000**0.5 / 20
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_the_centre_is_the_same_from_a_few_records_at_a_time(monkeypatch, private):
+    """All records' means at once would take several times the memory of the cached features."""
+    centres, most = [], []
+    plan = PrivacyPlan(6, 6, 1, 1.0, 1.0, 1e-5, before=(mean_mechanism(0.01),)) if private else None
+    monkeypatch.setattr(start, "record_means", lambda *given: most.append(len(given[-1])) or record_means(*given))
+    for at_once in (6, 2):
+        monkeypatch.setattr(start, "_RECORDS_AT_ONCE", at_once + 1)
+        made, most[:] = case(strategy="head", settings=RECIPE), []
+        centre(made.network, made.feed(), made.records, plan, Randomness.seeded(0))
+        centres.append(made.network.scaling.centre)
+        assert max(most) == at_once
+    assert centres[0].norm() > 0.1
+    torch.testing.assert_close(*centres)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's mapped pages")
+def test_cached_features_do_not_stay_in_a_jobs_memory(tmp_path):
+    feed = case(strategy="head", settings=RECIPE).feed()
+    np.ones((len(feed.inputs), 2**16), np.float32).tofile(file := tmp_path / "features")
+    feed.features = np.memmap(file, np.float32, "r", shape=(len(feed.inputs), 2**16))
+    feed.feature_bounds = np.arange(len(feed.inputs) + 1)
+    assert feed.batch(np.arange(len(feed.inputs))).features.all()
+    assert [mapped.rss for mapped in psutil.Process().memory_maps() if mapped.path == str(file)] == [0]
 
 
 @pytest.mark.parametrize("readout", ["sequence", "tokens"])
