@@ -44,8 +44,10 @@ def loss_distribution(mechanisms: Iterable[Mechanism], delta: float, group_size:
     grid = {"value_discretization_interval": max(0.1 * spread / math.sqrt(sum(part.steps for part in parts)), 1e-6)}
     together = pld.identity(**grid)
     for part in parts:
-        if group_size == 1:
-            step = pld.from_gaussian_mechanism(part.noise_multiplier, sampling_prob=part.sampling_rate, **grid)
+        if group_size == 1 or part.sampling_rate == 1:  # A mixture of one Gaussian fails at some noise.
+            step = pld.from_gaussian_mechanism(
+                part.noise_multiplier, group_size, sampling_prob=part.sampling_rate, **grid
+            )
         else:  # A step draws a binomial number of the group's records.
             chances = binom.pmf(drawn, group_size, part.sampling_rate).tolist()
             step = pld.from_mixture_gaussian_mechanism(part.noise_multiplier, drawn, chances, **grid)
