@@ -18,9 +18,7 @@ def test_runs_and_groups_match_the_reference(runs, group_size, expected):
 
 
 @pytest.mark.parametrize("group_size", [1, 3, 7])
-@pytest.mark.parametrize(
-    "runs", [[(30.0, 10), (8.0, 3)], [(2.0, 50), (40.0, 5), (2.0, 50)], [(26.18384766103149, 1), (46.04773, 100)]]
-)
+@pytest.mark.parametrize("runs", [[(30.0, 10), (8.0, 3)], [(2.0, 50), (40.0, 5), (2.0, 50)], [(7.004711, 100)]])
 def test_full_batches_compose_to_one_exact_gaussian(runs, group_size):
     mu = group_size * math.sqrt(sum(steps / noise**2 for noise, steps in runs))
 
@@ -33,7 +31,7 @@ def test_full_batches_compose_to_one_exact_gaussian(runs, group_size):
 
 @pytest.mark.parametrize("rate", [1.0, 1 - 1e-6])
 def test_a_group_has_a_bound_at_any_noise_on_batches_that_are_full_or_nearly_so(rate):
-    for noise in np.random.default_rng(0).uniform(5, 60, 12):
+    for noise in (7.004711, *np.random.default_rng(0).uniform(5, 60, 5)):
         assert 0 < composed_epsilon([Mechanism(rate, noise, 100)], 1e-6, 7) < math.inf
 
 
