@@ -28,7 +28,7 @@ _REGION = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end of table -->)", re.
 _PUD = ("pud", "pud-seed3")
 _TEST: dict[str, Any] = {"split": "test", "language": "mean"}
 _DATA = {"ewt": "EWT", "gum": "GUM", "wikiann": "WikiANN", "snli": "SNLI"}
-_OF_TAGGING = {
+_ACROSS_LANGUAGES = {
     "Validation accuracy": ("scores", 3, {"split": "validation", "language": "mean", "metric": "accuracy"}),
     "Test accuracy": ("scores", 3, _TEST | {"metric": "accuracy"}),
     "Variance of the test loss": ("fairness", 3, {"split": "test", "measure": "loss_variance"}),
@@ -120,7 +120,7 @@ def real_size() -> Rows:
 
 def pud() -> Rows:
     yield ["Measure", *_budgets(1, 8, math.inf)]
-    measures = _OF_TAGGING | {"Worst test loss": ("fairness", 2, {"split": "test", "measure": "worst_loss"})}
+    measures = _ACROSS_LANGUAGES | {"Worst test loss": ("fairness", 2, {"split": "test", "measure": "worst_loss"})}
     measures |= {name: ("compression", 3, {"metric": metric}) for metric, name in _COMPRESSION.items()}
     measures |= {"InfU": ("influence", 5, {"metric": "infu"})}
     measures |= {"InfU on cosines": ("influence", 3, {"metric": "infu_cosine"})}
@@ -130,7 +130,7 @@ def pud() -> Rows:
 
 def alignment() -> Rows:
     yield ["Measure", "Pretrained", "Fine-tuned", "Fine-tuned and aligned"]
-    measures: dict[str, tuple[str, int, dict[str, Any]]] = dict(_OF_TAGGING)
+    measures: dict[str, tuple[str, int, dict[str, Any]]] = dict(_ACROSS_LANGUAGES)
     for metric, layer in (("precision_at_10", 0), ("precision_at_10", 8), ("cka", 8), ("isoscore", 8)):
         measures[f"{_COMPRESSION[metric]}, layer {layer}"] = ("compression", 3, {"metric": metric, "layer": layer})
     for name, (table, digits, wanted) in measures.items():
@@ -141,15 +141,49 @@ def alignment() -> Rows:
 
 
 def tatoeba() -> Rows:
-    yield ["Layer", "Retrieval at 1", *_COMPRESSION.values(), "IsoScore published by Rust and Søgaard"]
-    for layer, published in ((0, "0.134"), (8, "0.075")):
+    yield ["Model", "Layer", "Retrieval at 1", *_COMPRESSION.values(), "IsoScore published by Rust and Søgaard"]
+    for study, model, layer, published in (
+        ("tatoeba", "XLM-R", 0, "0.134"),
+        ("tatoeba", "XLM-R", 8, "0.075"),
+        ("tatoeba-mbert", "mBERT", 8, ""),
+    ):
         cells = [
-            _spread(
-                "tatoeba", "compression", 3 + (metric == "isoscore"), weights="pretrained", layer=layer, metric=metric
-            )
+            _spread(study, "compression", 3 + (metric == "isoscore"), weights="pretrained", layer=layer, metric=metric)
             for metric in ("precision_at_1", *_COMPRESSION)
         ]
-        yield [str(layer), *cells, published]
+        yield [model, str(layer), *cells, published]
+
+
+def xnli() -> Rows:
+    budgets = (1, 8, math.inf)
+    yield ["Source", "Measure", *_budgets(*budgets)]
+    for split, line in zip(("Validation", "Test"), rust2023.ACCURACY["xnli"]["mean"], strict=True):
+        yield ["Published, XLM-R", f"{split} accuracy", *(f"{float(line.split()[at]) / 100:.3f}" for at in (0, 2, 5))]
+    measures = _ACROSS_LANGUAGES | {
+        f"{name}, layer 8": ("compression", 3, {"metric": key}) for key, name in _COMPRESSION.items()
+    }
+    for study in ("xnli", "xnli-layer8"):
+        for name, (table, digits, wanted) in measures.items():
+            if len(getattr(_results(study), table)):
+                digits += table == "fairness"
+                yield [f"`{study}`", name, *(_spread(study, table, digits, epsilon=one, **wanted) for one in budgets)]
+
+
+def smoke() -> Rows:
+    yield ["Study", "Tasks", "Models and strategies", "Runs", "CPU-minutes"]
+    for study, rows in pd.read_csv(MEASURED / "smoke/smoke.csv").groupby("study", sort=False):
+        models = {
+            model: dict.fromkeys(" ".join(own).split())
+            for model, own in rows.groupby("model", sort=False)["strategies"]
+        }
+        trained = "; ".join(f"{model}: {', '.join(f'`{name}`' for name in names)}" for model, names in models.items())
+        yield [
+            f"`{study}`",
+            ", ".join(distinct(rows, "task")),
+            trained,
+            str(rows["runs"].sum()),
+            f"{rows['cpu_seconds'].max() / 60:.0f}",
+        ]
 
 
 def _of_panel(name: str) -> pd.DataFrame:

@@ -3,11 +3,11 @@ name: senge2022-bilstm
 report: {paper: senge2022}
 
 tasks:
-  - {name: gum, data: gum, strategies: [encoder], training: {epochs: 3, lstm_size: 128}}
+  - {name: gum, data: gum, strategies: [encoder], training: {epochs: 2, lstm_size: 128}}
   - name: wikiann
     data: wikiann
     strategies: [full]
-    limit: {train: 10000, validation: 1000, test: 2000}
+    limit: {train: 5000, validation: 500, test: 2000}
     training: {epochs: 1, lstm_size: 384}
 
 models: [bilstm]

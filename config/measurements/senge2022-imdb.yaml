@@ -1,8 +1,8 @@
-# IMDb with `head` at the settings of Senge et al. (2022), on 2,700 reviews and with a small encoder.
+# IMDb with `head` at the settings of Senge et al. (2022), on 2,000 reviews and with a small encoder.
 name: senge2022-imdb
 report: {paper: senge2022}
 
-tasks: [{name: imdb, data: imdb, limit: {train: 2700, validation: 400, test: 1000}}]
+tasks: [{name: imdb, data: imdb, limit: {train: 2000, validation: 300, test: 700}}]
 models: [{name: sentence-transformers/all-MiniLM-L6-v2, label: MiniLM}]
 strategies: [head]
 epsilons: [1, 2, 5, inf]

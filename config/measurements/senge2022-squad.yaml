@@ -2,18 +2,19 @@
 name: senge2022-squad
 report: {paper: senge2022}
 
-tasks: [{name: squad2, data: squad2, limit: {train: 2000, validation: 300, test: 1000}}]
+tasks: [{name: squad2, data: squad2, limit: {train: 1500, validation: 200, test: 600}}]
 
 models:
   # Their settings, for fewer epochs.
   - name: sentence-transformers/all-MiniLM-L6-v2
     label: MiniLM
     strategies: [head]
-    learning_rates: &rates [1e-1, 1e-2, 1e-3, 1e-4]
+    learning_rates: [1e-1, 1e-2, 1e-3, 1e-4]
     training: &theirs {epochs: 5, batch_size: 32, optimizer: adam, schedule: constant, keep: best, max_length: 256, stride: 128}
   - name: sentence-transformers/all-MiniLM-L6-v2
     label: MiniLM-last2
     strategies: [last2]
+    epsilons: [1, inf]
     learning_rates: [1e-3]
     seeds: [1234]
     training: {<<: *theirs, epochs: 1}

@@ -171,7 +171,7 @@ def test_shipped_studies():
         "senge2022-cpu": 54,
         "senge2022-dropout": 12,
         "senge2022-imdb": 20,
-        "senge2022-squad": 30,
+        "senge2022-squad": 29,
         "senge2022-strategies": 120,
         "senge2022-tuned": 36,
         "strategy-rates": 11,
