@@ -21,7 +21,8 @@ TIDY = (
 )
 KEPT = [*(f"tables/{name}.csv" for name in TIDY.split()), "tables/[!.]*.json"]
 _PAGES = [workflow_root() / "README.md", *workflow_root().glob("docs/**/*.md")]
-_LARGEST_BYTES = 1_000_000
+# No figure of the manual rests on the large ones of these.
+_ONLY_IF_SMALL, _SMALL_BYTES = ("curves", "confusion"), 100_000
 FACTS = ("code", "result", "device", "seconds", "made")
 
 
@@ -44,7 +45,7 @@ def publish(graph: Graph, measured: Path) -> Path:
     shown = re.findall(rf"measured/{re.escape(folder.name)}/(figures/[^)]+)", "".join(map(Path.read_text, _PAGES)))
     shutil.rmtree(folder, ignore_errors=True)
     for file in (file for pattern in [*KEPT, *shown] for file in graph.root.glob(pattern)):
-        if file.stat().st_size < _LARGEST_BYTES:
+        if file.stem not in _ONLY_IF_SMALL or file.stat().st_size < _SMALL_BYTES:
             copy = folder / file.relative_to(graph.root)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
