@@ -15,7 +15,7 @@ STEPS = "training/test_trainer.py::test_every_step_takes_a_new_poisson_sample_an
 KEYS = "privacy/test_ledger.py::test_all_that_a_secret_run_draws_comes_from_the_cipher_under_its_own_key"
 MECHANISM, RELEASE = "privacy/test_mechanism.py", "privacy/test_release.py"
 LEDGER, CLIPPING = "privacy/test_ledger.py::test_", "privacy/test_clipping.py::test_"
-GAUSSIANS, ZIGGURAT = "privacy/gaussians.py", "privacy/test_gaussians.py"
+GAUSSIANS, SAMPLERS = "privacy/gaussians.py", "privacy/test_gaussians.py"
 CENTRES, SYNTHESIS = "privacy/mechanisms/centres.py", "tasks/test_synthesis.py::test_a_record_moves_"
 ANY_MODEL = "privacy/test_any_model.py::test_"
 _NOISE = "fill_with_noise(self.total.flat, plan.noise_deviation * scale, self.randomness, step)"
@@ -62,10 +62,10 @@ FAULTS = [
     ),
     Fault(
         "Gaussian tails from 24 bits",
-        "privacy/noise.py",
+        GAUSSIANS,
         "uniform.erfinv_()",
         "uniform.float().clamp_(2**-24 - 1, 1 - 2**-24).erfinv_()",
-        MECHANISM,
+        SAMPLERS,
     ),
     Fault(
         "division by the drawn batch size",
@@ -201,9 +201,9 @@ FAULTS = [
         "np.ones_like(lengths)",
         "training/test_mixed.py::test_a_record_moves_the_tally_by_at_most_one_and_the_noise_has_its_deviation",
     ),
-    Fault("a ziggurat without its tail", GAUSSIANS, "layers == 0", "layers < 0", ZIGGURAT),
-    Fault("a ziggurat that keeps every point", GAUSSIANS, "low + uniform * (high - low)", "0 * low", ZIGGURAT),
-    Fault("a ziggurat that doubts no point", GAUSSIANS, "_widths()[1:]", "_widths()[:-1]", ZIGGURAT),
+    Fault("a ziggurat without its tail", GAUSSIANS, "layers == 0", "layers < 0", SAMPLERS),
+    Fault("a ziggurat that keeps every point", GAUSSIANS, "low + uniform * (high - low)", "0 * low", SAMPLERS),
+    Fault("a ziggurat that doubts no point", GAUSSIANS, "_widths()[1:]", "_widths()[:-1]", SAMPLERS),
     Fault(
         "centres of vectors that are not clipped",
         CENTRES,
