@@ -27,7 +27,7 @@ Rows = Iterator[list[str]]
 _REGION = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end of table -->)", re.DOTALL)
 _PUD = ("pud", "pud-seed3")
 _TEST: dict[str, Any] = {"split": "test", "language": "mean"}
-_DATA = {"ewt": "EWT", "gum": "GUM", "wikiann": "WikiANN", "snli": "SNLI"}
+_DATA = {"ewt": "EWT", "gum": "GUM", "wikiann": "WikiANN", "snli": "SNLI", "imdb": "IMDb"}
 _ACROSS_LANGUAGES = {
     "Validation accuracy": ("scores", 3, {"split": "validation", "language": "mean", "metric": "accuracy"}),
     "Test accuracy": ("scores", 3, _TEST | {"metric": "accuracy"}),
@@ -61,10 +61,12 @@ def times() -> Rows:
 
 def verdicts() -> Rows:
     yield ["Claim", "Study", "Effect", "Verdict"]
-    studies = ["two-strategies", "senge2022-strategies", "senge2022-cpu", "senge2022-cpu", "ner-errors"]
-    tables = {study: claims_table(_results(study)) for study in set(studies)}
+    studies = ["verdict-batch32 verdict-tuned", "senge2022-strategies", "senge2022-cpu", "senge2022-cpu", "ner-errors"]
+    studies += ["pud xnli xnli-layer8", "pud xnli-layer8", "pud", "pud xnli xnli-layer8", "pud xnli-layer8", "pud"]
+    claims = zip((*senge2022.PAPER.claims, *rust2023.PAPER.claims), studies, strict=True)
+    judged = [(claim, study) for claim, names in claims for study in names.split()]
+    tables = {study: claims_table(_results(study)) for study in {study for _, study in judged} - {"pud"}}
     tables["pud"] = pooled_claims([MEASURED / study for study in _PUD])
-    judged = [*zip(senge2022.PAPER.claims, studies, strict=True), *((claim, "pud") for claim in rust2023.PAPER.claims)]
     for claim, study in judged:
         rows: list[Any] = [row for row in tables[study].rows if row["claim"] == claim.name]
         effects = [
@@ -100,12 +102,34 @@ def four_strategies() -> Rows:
 
 
 def two_strategies() -> Rows:
-    yield ["Data", "Metric", "`head`", "`encoder`"]
-    for task in ("gum", "snli"):
-        for name, metric in (("Macro F1", "macro_f1"), ("Accuracy", "accuracy")):
-            wanted = _TEST | {"task": task, "metric": metric}
-            cells = [_spread("two-strategies", "scores", 1, 100, strategy=one, **wanted) for one in ("head", "encoder")]
-            yield [_DATA[task], name, *cells]
+    yield ["Study", "Data", "ε", "`head`", "`encoder`"]
+    for study in ("verdict-batch32", "verdict-tuned", "two-strategies"):
+        for keys, _ in groups(_results(study).runs, "task", "epsilon"):
+            wanted = _TEST | keys | {"metric": "macro_f1"}
+            cells = [_spread(study, "scores", 1, 100, strategy=one, **wanted) for one in ("head", "encoder")]
+            yield [f"`{study}`", _DATA[keys["task"]], f"{keys['epsilon']:g}", *cells]
+
+
+def other_rows() -> Rows:
+    yield ["Data", "Model", "Source", *_budgets(*senge2022.EPSILONS)]
+    for study, task, model, published, column in (
+        ("senge2022-imdb", "imdb", "MiniLM, `head`", "BERT, `head`", 1),
+        ("senge2022-bilstm", "gum", "BiLSTM, random vectors", "BiLSTM", 0),
+        ("senge2022-bilstm", "wikiann", "BiLSTM, random vectors", "BiLSTM", 0),
+    ):
+        yield [_DATA[task], published, "Published", *(f"{float(f1):.2f}" for f1 in senge2022.F1[task][column].split())]
+        wanted = _TEST | {"task": task, "metric": "macro_f1"}
+        cells = (_spread(study, "scores", 3, 1, epsilon=budget, **wanted) for budget in senge2022.EPSILONS)
+        yield [_DATA[task], model, f"`{study}`", *cells]
+
+
+def squad() -> Rows:
+    yield ["Model and strategy", "Budget", "Token F1", "On answerable questions", "On the others"]
+    for keys, _ in groups(_results("senge2022-squad").runs, "model", "strategy", "epsilon"):
+        metrics = (f"token_f1{part}" for part in ("", "_answerable", "_unanswerable"))
+        cells = (_spread("senge2022-squad", "scores", 3, 1, metric=metric, **_TEST, **keys) for metric in metrics)
+        model = "The default" if keys["model"] == "default" else "MiniLM"
+        yield [f"{model}, `{keys['strategy']}`", *_budgets(keys["epsilon"]), *cells]
 
 
 def real_size() -> Rows:

@@ -22,7 +22,7 @@ TIDY = (
 KEPT = [*(f"tables/{name}.csv" for name in TIDY.split()), "tables/[!.]*.json"]
 _PAGES = [workflow_root() / "README.md", *workflow_root().glob("docs/**/*.md")]
 # No figure of the manual rests on the large ones of these.
-_ONLY_IF_SMALL, _SMALL_BYTES = ("curves", "confusion"), 100_000
+_ONLY_IF_SMALL, _SMALL_BYTES = ("curves", "confusion"), 50_000
 FACTS = ("code", "result", "device", "seconds", "made")
 
 
