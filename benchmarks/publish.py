@@ -22,7 +22,7 @@ TIDY = (
 KEPT = [*(f"tables/{name}.csv" for name in TIDY.split()), "tables/[!.]*.json"]
 _PAGES = [workflow_root() / "README.md", *workflow_root().glob("docs/**/*.md")]
 # No figure of the manual rests on the large ones of these.
-_ONLY_IF_SMALL, _SMALL_BYTES = ("curves", "confusion"), 50_000
+_MOST_BYTES = {"curves": 50_000, "confusion": 100_000}
 FACTS = ("code", "result", "device", "seconds", "made")
 
 
@@ -45,7 +45,7 @@ def publish(graph: Graph, measured: Path) -> Path:
     shown = re.findall(rf"measured/{re.escape(folder.name)}/(figures/[^)]+)", "".join(map(Path.read_text, _PAGES)))
     shutil.rmtree(folder, ignore_errors=True)
     for file in (file for pattern in [*KEPT, *shown] for file in graph.root.glob(pattern)):
-        if file.stem not in _ONLY_IF_SMALL or file.stat().st_size < _SMALL_BYTES:
+        if file.stat().st_size < _MOST_BYTES.get(file.stem, 1_000_000):
             copy = folder / file.relative_to(graph.root)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
