@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +54,7 @@ def run_stages(graph: Graph, root: Path, stages: Iterable[str]) -> None:
     """In this process, since most of the benchmarks' jobs take less time than importing torch."""
     for job in graph.jobs.values():
         if job.stage in stages:
+            print(job.folder, file=sys.stderr, flush=True)
             execute(job, root)
 
 
